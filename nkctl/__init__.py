@@ -1,0 +1,38 @@
+"""What a machine can run, how fast it really is, and whether it is healthy today.
+
+The names in `__all__` are the public API; submodules are internal. Each name is imported on
+first use, so `import nkctl` loads nothing heavy.
+"""
+
+from importlib import import_module as _import_module
+
+from nkctl.data.version import VERSION as _VERSION
+
+__version__ = _VERSION
+
+_EXPORTS = {
+    "nkctl.capabilities.flag": ("Capability",),
+    "nkctl.data.errors": ("NkctlError",),
+}
+_HOME_OF = {name: module for module, names in _EXPORTS.items() for name in names}
+
+__all__ = [
+    "Capability",
+    "NkctlError",
+]
+
+# Type checkers treat this name as true; importing it from `typing` would cost start-up time.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from nkctl.capabilities.flag import Capability
+    from nkctl.data.errors import NkctlError
+else:
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOME_OF:
+            raise AttributeError(f"module 'nkctl' has no attribute {name!r}")
+        value = globals()[name] = getattr(_import_module(_HOME_OF[name]), name)
+        return value
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

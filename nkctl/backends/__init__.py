@@ -1,0 +1,1 @@
+"""The back-end contract, and one folder for each back end."""

@@ -1,0 +1,55 @@
+"""The light half of the back-end contract: what is there, learnt without loading a runtime.
+
+A back end is a folder `nkctl/backends/<name>/` with two modules:
+
+- `detect`, which is quick to import and has the functions of `Detector`;
+- `runtime`, which has `create_driver()` and implements `nkctl.backends.contract`.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple, Protocol
+
+from nkctl.capabilities.flag import NO_CAPABILITIES, Capability, mask_json
+
+
+class DeviceInfo(NamedTuple):
+    backend: str
+    ordinal: int
+    name: str
+    detected: Capability
+    compiled: Capability
+    enabled: Capability
+    unknown: Capability = NO_CAPABILITIES
+    # The id of the same hardware under its native back end; the default bench skips a duplicate.
+    duplicate_of: str | None = None
+
+    @property
+    def id(self) -> str:
+        return f"{self.backend}:{self.ordinal}"
+
+
+class Survey(NamedTuple):
+    """One back end on this machine. With no devices, `reason` says why."""
+
+    name: str
+    devices: tuple[DeviceInfo, ...] = ()
+    compiled: Capability = NO_CAPABILITIES
+    reason: str | None = None
+    warnings: tuple[str, ...] = ()
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "name": self.name,
+            "count": len(self.devices),
+            "reason": self.reason,
+            "compiled": mask_json(self.compiled),
+        }
+
+
+class Detector(Protocol):
+    def survey(self) -> Survey:
+        """Never raises for a missing or broken driver: that is the survey's `reason`."""
+
+    def inventory(self, ordinal: int) -> dict[str, Any]:
+        """The device's fields in `nkctl devices`, `memory_bytes` among them; unknowns are None."""

@@ -1,0 +1,1 @@
+"""Capability bits and their pure decoding from snapshots and captures."""

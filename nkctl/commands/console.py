@@ -1,0 +1,61 @@
+"""Standard output and error, on any terminal, locale or pipe."""
+
+from __future__ import annotations
+
+import os
+import sys
+from typing import TextIO
+
+from nkctl.files.output import OutputError
+from nkctl.formats import Screen
+
+
+def screen_of(stream: TextIO | None) -> Screen:
+    if stream is None:
+        return Screen()
+    terminal = stream.isatty()
+    width = (os.get_terminal_size(stream.fileno()).columns if terminal else 0) or Screen().width
+    columns = os.environ.get("COLUMNS", "")
+    if columns.isdecimal() and int(columns) > 0:
+        width = int(columns)
+    colour = terminal and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+    # Python writes UTF-8 under LC_ALL=C too, where the terminal may not read it.
+    unicode = "utf" in (stream.encoding or "").lower() and not _ascii_locale()
+    return Screen(max(width, 20), colour, unicode)
+
+
+def _ascii_locale() -> bool:
+    names = (os.environ.get(name) for name in ("LC_ALL", "LC_CTYPE", "LANG"))
+    return next((name for name in names if name), "") in ("C", "POSIX")
+
+
+def _write(stream: TextIO | None, text: str) -> None:
+    if stream is None:
+        return
+    encoding = stream.encoding or "ascii"
+    try:
+        stream.write(text.encode(encoding, errors="replace").decode(encoding))
+        stream.flush()
+    except OSError:
+        # The interpreter flushes once more at exit, and would then change the exit code.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        raise
+
+
+def write_result(text: str) -> None:
+    """Write to standard output. A reader that has left does not change the command's verdict."""
+    try:
+        _write(sys.stdout, text)
+    except BrokenPipeError:
+        pass
+    except OSError as error:
+        raise OutputError(f"standard output cannot be written: {error.strerror}") from None
+
+
+def write_message(text: str) -> None:
+    """Write one message to standard error, if anybody is still reading it."""
+    printable = "".join(c if c.isprintable() or c in "\n\t" else "?" for c in text)
+    try:
+        _write(sys.stderr, f"{printable}\n")
+    except OSError:
+        return

@@ -1,0 +1,50 @@
+"""The one result type that every command makes and every format renders."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Iterable
+from typing import Any
+
+from nkctl.data.errors import ExitCode
+from nkctl.data.version import VERSION
+
+
+def host_name() -> str:
+    if sys.platform == "win32":
+        import socket
+
+        return socket.gethostname()
+    return os.uname().nodename
+
+
+class Report:
+    """A command's result.
+
+    `body` holds JSON values only, in base units, so a saved report renders as a fresh one does.
+    """
+
+    def __init__(
+        self,
+        kind: str,
+        body: dict[str, Any],
+        warnings: Iterable[str] = (),
+        exit_code: ExitCode = ExitCode.OK,
+        *,
+        anonymous: bool = False,
+    ) -> None:
+        self.kind = kind
+        self.body = body
+        self.warnings = list(dict.fromkeys(warnings))
+        self.exit_code = exit_code
+        self.host = None if anonymous else host_name()
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "schema": f"nkctl.{self.kind}/1",
+            "version": VERSION,
+            "host": self.host,
+            "warnings": self.warnings,
+            **self.body,
+        }

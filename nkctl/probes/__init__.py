@@ -1,0 +1,1 @@
+"""Throughput modes, work counts, result checks and the sampling loop."""

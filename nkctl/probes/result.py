@@ -1,0 +1,46 @@
+"""One measured figure: an entry of `results` in `nkctl bench --json`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from nkctl.probes.modes import ThroughputMode
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    """What ran and how fast. Only a result whose `status` is `ok` has figures."""
+
+    id: str
+    device: str
+    probe: str
+    mode: ThroughputMode | None = None
+    dtype: str | None = None
+    capability: str | None = None
+    instruction: str | None = None
+    threads: int | None = None
+    access: str | None = None
+    bytes: int | None = None
+    status: str
+    reason: str | None = None
+    value: float | None = None
+    best: float | None = None
+    low: float | None = None
+    high: float | None = None
+    unit: str
+    ops_count: int | None = None
+    samples: list[float] = field(default_factory=list)
+    # Whether the median's interval became narrow before the time for sampling ran out.
+    settled: bool | None = None
+    verified: bool = False
+    limit: float | None = None
+    limit_basis: str | None = None
+    clock_hz: float | None = None
+    ops_per_cycle: float | None = None
+    # How the figure was taken, where the probe had a choice: store kind, pool size, page size.
+    method: dict[str, Any] = field(default_factory=dict)
+
+    def to_json(self) -> dict[str, Any]:
+        entry = {each.name: getattr(self, each.name) for each in fields(self)}
+        return {**entry, "mode": self.mode.to_json() if self.mode else None}
