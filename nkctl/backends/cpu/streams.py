@@ -1,0 +1,84 @@
+"""CPU streams: each is a thread, and its copies and kernels run without the GIL."""
+
+from __future__ import annotations
+
+import itertools
+import weakref
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, cast
+
+import numpy as np
+
+from nkctl.backends.contract import Argument, Buffer, Device, DeviceError, Event, Extent, Stream
+from nkctl.backends.worker import Mark, Worker
+
+if TYPE_CHECKING:
+    from nkctl.backends.cpu.runtime import CpuKernel
+
+# Never used twice, so a stale handle cannot come to mean another stream.
+_handles = itertools.count(1)
+
+
+class CpuEvent(Event):
+    def __init__(self, stream: Stream, mark: Mark) -> None:
+        super().__init__(stream)
+        self.mark = mark
+
+    @property
+    def done(self) -> bool:
+        return self.mark.reached_ns is not None
+
+    def sync_with_host(self) -> None:
+        _wait_on_host(self.mark)
+
+    def _seconds_since(self, earlier: CpuEvent) -> float:
+        return (cast(int, self.mark.reached_ns) - cast(int, earlier.mark.reached_ns)) / 1e9
+
+
+class CpuStream(Stream):
+    def __init__(self, device: Device) -> None:
+        super().__init__(device, next(_handles))
+        self._worker = Worker(f"nkctl-stream-{self._handle}")
+        # A stream that is dropped unfreed still finishes its work, and then its thread ends.
+        self._on_drop = weakref.finalize(self, self._worker.retire)
+        self._on_drop.atexit = False
+
+    def _copy(self, src: Buffer, src_byte: int, dst: Buffer, dst_byte: int, nbytes: int) -> None:
+        source = src.storage[src_byte : src_byte + nbytes]
+        self._worker.submit(partial(np.copyto, dst.storage[dst_byte : dst_byte + nbytes], source))
+
+    def _launch(
+        self, kernel: CpuKernel, arguments: Sequence[Argument], groups: Extent, group_size: Extent
+    ) -> None:
+        held = [argument.storage for argument in arguments if isinstance(argument, Buffer)]
+        self._worker.submit(partial(_call, kernel.bind(arguments, groups, group_size), held))
+
+    def _record(self) -> CpuEvent:
+        return CpuEvent(self, self._worker.mark())
+
+    def _wait(self, event: CpuEvent) -> None:
+        self._worker.submit(partial(_wait_in_stream, event.mark))
+
+    def _sync(self) -> None:
+        _wait_on_host(self._worker.mark(takes_error=True))
+
+    def _release(self) -> None:
+        self._on_drop.detach()
+        self._worker.stop()
+
+
+def _call(bound: Callable[[], object], held_until_it_returns: object) -> None:
+    bound()
+
+
+def _wait_on_host(mark: Mark) -> None:
+    mark.wait()
+    if mark.error is not None:
+        raise mark.error
+
+
+def _wait_in_stream(mark: Mark) -> None:
+    mark.wait()
+    if mark.error is not None:
+        raise DeviceError(f"work that this stream waited for failed: {mark.error}") from mark.error
