@@ -1,0 +1,123 @@
+"""Compiling LLVM IR with llvmlite: into this process, or to text for any architecture.
+
+Only the code generator runs. With no optimiser, the loop that was written is the loop that runs.
+Features come from the capability mask, never from the CPU's name, which can promise instructions
+that firmware or the OS withholds.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+from typing import Any, NamedTuple
+
+from nkctl.capabilities.flag import NO_CAPABILITIES, Capability
+from nkctl.capabilities.rules import llvm_features
+from nkctl.data.errors import CompileError, UnavailableError
+
+
+class _Baseline(NamedTuple):
+    triple: str
+    cpu: str = ""
+    features: tuple[str, ...] = ()
+    abi: str = ""
+
+
+_BASELINES = {
+    "x86_64": _Baseline("x86_64-unknown-linux-gnu"),
+    "aarch64": _Baseline("aarch64-unknown-linux-gnu"),
+    "riscv64": _Baseline("riscv64-unknown-linux-gnu", "", ("m", "a", "f", "d", "c"), "lp64d"),
+    "ppc64le": _Baseline("powerpc64le-unknown-linux-gnu", "pwr8"),
+    "loongarch64": _Baseline("loongarch64-unknown-linux-gnu", "generic-la64", ("d",), "lp64d"),
+    "wasm32": _Baseline("wasm32-unknown-unknown"),
+}
+
+
+class Target(NamedTuple):
+    architecture: str
+    capabilities: Capability = NO_CAPABILITIES
+
+
+@functools.cache
+def _llvm() -> Any:
+    try:
+        import llvmlite.binding as llvm
+    except (ImportError, OSError) as error:
+        raise UnavailableError(f"llvmlite, which compiles CPU kernels, fails: {error}") from None
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    return llvm
+
+
+def _machine(target: Target, in_process: bool) -> Any:
+    llvm = _llvm()
+    baseline = _BASELINES.get(target.architecture, _Baseline(""))
+    triple = llvm.get_process_triple() if in_process else baseline.triple
+    features = [*baseline.features, *llvm_features(target.capabilities)]
+    return llvm.Target.from_triple(triple).create_target_machine(
+        cpu=baseline.cpu,
+        features=",".join(f"+{feature}" for feature in features),
+        opt=2,
+        codemodel="jitdefault" if in_process else "default",
+        jit=in_process,
+        abiname=baseline.abi,
+    )
+
+
+def _parse(source: str, machine: Any) -> Any:
+    try:
+        module = _llvm().parse_assembly(f'target datalayout = "{machine.target_data}"\n{source}')
+        module.verify()
+    except RuntimeError as error:
+        raise CompileError(str(error).strip()) from None
+    module.triple = machine.triple
+    return module
+
+
+def assembly(source: str, target: Target) -> str:
+    machine = _machine(target, in_process=False)
+    text: str = machine.emit_assembly(_parse(source, machine))
+    return text
+
+
+def object_code(source: str, target: Target) -> bytes:
+    """An ELF object for Linux, or a WebAssembly one."""
+    machine = _machine(target, in_process=False)
+    code: bytes = machine.emit_object(_parse(source, machine))
+    return code
+
+
+class NativeModule:
+    """Machine code in this process. It is unloaded with the last reference to it."""
+
+    def __init__(self, engine: Any) -> None:
+        self._engine = engine
+
+    def address(self, name: str) -> int:
+        address: int = self._engine.get_function_address(name)
+        if not address:
+            raise CompileError(f"the source defines no function {name!r}")
+        return address
+
+    def function(self, name: str, restype: Any, *argtypes: Any) -> Any:
+        """A ctypes function, which releases the GIL while it runs."""
+        function: Any = ctypes.CFUNCTYPE(restype, *argtypes)(self.address(name))
+        function.module = self
+        return function
+
+
+def load_ir(source: str, capabilities: Capability = NO_CAPABILITIES) -> NativeModule:
+    """Compile `source` for this CPU, using no instructions beyond `capabilities`."""
+    from nkctl.backends.cpu.detect import host_architecture
+
+    llvm = _llvm()
+    try:
+        llvm.check_jit_execution()
+    except OSError as error:
+        raise UnavailableError(
+            f"this system refuses executable memory, which CPU kernels need ({error.strerror})"
+        ) from None
+    machine = _machine(Target(host_architecture(), capabilities), in_process=True)
+    engine = llvm.create_mcjit_compiler(_parse(source, machine), machine)
+    engine.finalize_object()
+    return NativeModule(engine)

@@ -1,0 +1,1 @@
+"""Probes for a device whose kernels run on pinned host threads."""
