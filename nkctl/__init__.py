@@ -11,6 +11,12 @@ from nkctl.data.version import VERSION as _VERSION
 __version__ = _VERSION
 
 _EXPORTS = {
+    "nkctl.backends.cpu.detect": (
+        "cpu_capabilities_compiled",
+        "cpu_capabilities_detected",
+        "cpu_capabilities_enabled",
+        "cpu_configure_thread",
+    ),
     "nkctl.capabilities.flag": ("Capability",),
     "nkctl.data.errors": ("NkctlError",),
 }
@@ -19,11 +25,21 @@ _HOME_OF = {name: module for module, names in _EXPORTS.items() for name in names
 __all__ = [
     "Capability",
     "NkctlError",
+    "cpu_capabilities_compiled",
+    "cpu_capabilities_detected",
+    "cpu_capabilities_enabled",
+    "cpu_configure_thread",
 ]
 
 # Type checkers treat this name as true; importing it from `typing` would cost start-up time.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from nkctl.backends.cpu.detect import (
+        cpu_capabilities_compiled,
+        cpu_capabilities_detected,
+        cpu_capabilities_enabled,
+        cpu_configure_thread,
+    )
     from nkctl.capabilities.flag import Capability
     from nkctl.data.errors import NkctlError
 else:
