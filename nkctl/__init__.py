@@ -17,6 +17,8 @@ _EXPORTS = {
         "cpu_capabilities_enabled",
         "cpu_configure_thread",
     ),
+    "nkctl.backends.handles": ("synchronize",),
+    "nkctl.backends.providers": ("get_device", "get_driver", "get_stream"),
     "nkctl.capabilities.flag": ("Capability",),
     "nkctl.data.errors": ("NkctlError",),
 }
@@ -29,6 +31,10 @@ __all__ = [
     "cpu_capabilities_detected",
     "cpu_capabilities_enabled",
     "cpu_configure_thread",
+    "get_device",
+    "get_driver",
+    "get_stream",
+    "synchronize",
 ]
 
 # Type checkers treat this name as true; importing it from `typing` would cost start-up time.
@@ -40,6 +46,8 @@ if TYPE_CHECKING:
         cpu_capabilities_enabled,
         cpu_configure_thread,
     )
+    from nkctl.backends.handles import synchronize
+    from nkctl.backends.providers import get_device, get_driver, get_stream
     from nkctl.capabilities.flag import Capability
     from nkctl.data.errors import NkctlError
 else:

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any, Literal
 from weakref import WeakValueDictionary
 
-from nkctl.backends.contract.buffers import Buffer, Bytes, HostBuffer, whole_number
+from nkctl.backends.contract.buffers import Buffer, Bytes, HostBuffer, pageable_bytes, whole_number
 from nkctl.backends.contract.streams import DeviceError, Kernel, Stream
 from nkctl.backends.survey import DeviceInfo
 from nkctl.data.dtypes import numpy_dtype
@@ -65,6 +65,10 @@ class Device(ABC):
     def _allocate(self, nbytes: int) -> Any:
         """The storage of a device buffer. May raise MemoryError."""
 
+    @abstractmethod
+    def _allocate_pinned(self, nbytes: int) -> Bytes:
+        """Host memory that this device copies fastest. May raise MemoryError."""
+
     def __repr__(self) -> str:
         return f"<Device {self.id}: {self.name}>"
 
@@ -82,24 +86,26 @@ class Driver(ABC):
     def get_devices(self) -> list[Device]:
         """The same objects on every call, in the order of the back end's survey."""
 
-    def allocate_host_buffer(self, count: int, dtype: Any, usage: str = "one-time") -> HostBuffer:
-        """`usage="reusable"` asks for pinned memory: slower to allocate, faster to copy."""
+    def allocate_host_buffer(
+        self, count: int, dtype: Any, usage: str = "one-time", *, device: Device | None = None
+    ) -> HostBuffer:
+        """`usage="reusable"` asks for pinned memory: slower to allocate, faster to copy.
+
+        Any device of the driver can use the buffer. Where memory is pinned for one device at a
+        time, `device` says which; by default it is the first.
+        """
         if usage not in HOST_BUFFER_USAGES:
             raise UsageError(f"usage must be 'one-time' or 'reusable', not {usage!r}")
+        if device is not None and device not in self.get_devices():
+            raise UsageError(f"{device!r} is not a device of the {self.name} driver")
         count, element = whole_number(count, "count"), numpy_dtype(dtype)
-        storage = _allocate(
-            lambda nbytes: self._allocate_host(nbytes, usage == "reusable"),
-            count * element.itemsize,
-            "the host",
-        )
+        owner = device or self.get_devices()[0]
+        allocator = owner._allocate_pinned if usage == "reusable" else pageable_bytes
+        storage = _allocate(allocator, count * element.itemsize, "the host")
         return HostBuffer(self, None, count, element, storage)
 
     def acceptable_host_buffer(self, buffer: object) -> bool:
         return isinstance(buffer, HostBuffer) and buffer.driver is self and not buffer.freed
-
-    @abstractmethod
-    def _allocate_host(self, nbytes: int, reusable: bool) -> Bytes:
-        """The storage of a host buffer. May raise MemoryError."""
 
     def __repr__(self) -> str:
         return f"<Driver {self.name}>"
@@ -111,5 +117,6 @@ def _allocate(allocator: Callable[[int], Any], nbytes: int, place: str) -> Any:
     try:
         return allocator(nbytes)
     except MemoryError as error:
+        # NumPy's own kind of MemoryError only repeats the size.
         cause = f": {error}" if type(error) is MemoryError and str(error) else ""
         raise DeviceError(f"{place} has no room for {format_bytes(nbytes)}{cause}") from None

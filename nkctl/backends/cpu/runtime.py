@@ -62,6 +62,12 @@ class CpuDevice(Device):
     def _allocate(self, nbytes: int) -> Bytes:
         return pageable_bytes(nbytes)
 
+    def _allocate_pinned(self, nbytes: int) -> Bytes:
+        # No DMA engine needs pinned pages here. What a first copy pays for is page faults.
+        storage = pageable_bytes(nbytes)
+        storage[:: mmap.PAGESIZE] = 0
+        return storage
+
 
 class CpuDriver(Driver):
     name = "cpu"
@@ -72,13 +78,6 @@ class CpuDriver(Driver):
 
     def get_devices(self) -> list[Device]:
         return list(self._devices)
-
-    def _allocate_host(self, nbytes: int, reusable: bool) -> Bytes:
-        storage = pageable_bytes(nbytes)
-        if reusable:
-            # No DMA engine needs pinned pages here. What a first copy pays for is page faults.
-            storage[:: mmap.PAGESIZE] = 0
-        return storage
 
 
 def create_driver() -> CpuDriver:
