@@ -57,10 +57,15 @@ class Cpu(NamedTuple):
         return self.cores[0].name or f"{self.architecture} CPU"
 
     @property
-    def enabled(self) -> Capability:
+    def usable(self) -> Capability:
+        """What any program may use there, whether or not nkctl has a kernel for it."""
         refused = Capability.SAPPHIREAMX if self.amx_refusal else NO_CAPABILITIES
         withheld = with_dependents(self.disabled | refused).value & ~Capability.SERIAL.value
-        return Capability(self.detected.value & self.compiled.value & ~withheld)
+        return Capability(self.detected.value & ~withheld)
+
+    @property
+    def enabled(self) -> Capability:
+        return self.usable & self.compiled
 
 
 def warnings_about(cpu: Cpu) -> list[str]:

@@ -8,6 +8,8 @@ from typing import NamedTuple
 # EAX, EBX, ECX and EDX, by leaf and subleaf.
 Leaves = Mapping[tuple[int, int], tuple[int, ...]]
 
+NO_FLAGS = "there is no whole list of flags"
+
 
 class Snapshot(NamedTuple):
     """The raw values for one kind of core. A source that was not read stays None or empty."""
@@ -46,7 +48,7 @@ def bit_finding(value: int, bit: int, register: str) -> Finding:
 
 def word_finding(snapshot: Snapshot, word: str) -> Finding:
     if snapshot.flags is None:
-        return Finding(None, "there is no list of flags")
+        return Finding(None, NO_FLAGS)
     if word in snapshot.flags:
         return Finding(True, f"'{word}' is listed")
     if snapshot.flags_may_be_cut:

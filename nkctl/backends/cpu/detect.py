@@ -24,6 +24,7 @@ __all__ = [
     "cpu_configure_thread",
     "cpu_identity",
     "cpu_name",
+    "device_info",
     "host_architecture",
     "host_cpu",
     "inventory",
@@ -125,9 +126,13 @@ def cpu_identity() -> CpuIdentity:
 
 def survey() -> Survey:
     cpu = host_cpu()
-    device = DeviceInfo("cpu", 0, cpu.name, cpu.detected, cpu.compiled, cpu.enabled, cpu.unknown)
     warnings = (*_host_snapshot()[1], *warnings_about(cpu))
-    return Survey("cpu", (device,), cpu.compiled, warnings=warnings)
+    return Survey("cpu", (device_info(cpu),), cpu.compiled, warnings=warnings)
+
+
+def device_info(cpu: Cpu, ordinal: int = 0) -> DeviceInfo:
+    masks = (cpu.detected, cpu.compiled, cpu.enabled, cpu.unknown)
+    return DeviceInfo("cpu", ordinal, cpu.name, *masks)
 
 
 def inventory(ordinal: int) -> dict[str, Any]:

@@ -47,7 +47,8 @@ WINDOWS_NUMBERS = {name: row.windows for name, row in FEATURES.items() if row.wi
 LINUX_WORDS = frozenset(
     [row.linux for row in FEATURES.values()]
     + [f"sve{end}" for end in ("aes", "pmull", "bitperm", "sha3", "sm4", "ebf16", "2p1", "b16b16")]
-    + ["svef32mm", "svef64mm", "ebf16", "smesf8dp4", "fp"]
+    + [f"sme{end}" for end in ("2", "2p1", "i16i64", "i8i32", "f16f32", "b16f32", "f32f32")]
+    + ["svef32mm", "svef64mm", "smei16i32", "smefa64", "smesf8dp4", "ebf16", "fp"]
 )
 
 # These Armv8.0 cores sit beside Armv8.2 ones, whose flags old kernels list for every core.
@@ -129,7 +130,9 @@ def _from_macos(snapshot: Snapshot, name: str) -> Finding:
     for key in keys:
         if key in snapshot.sysctl:
             return sysctl_finding(snapshot, key)
-    if snapshot.flags_may_be_cut or name == "AdvSIMD":
+    if name == "AdvSIMD":
+        return Finding(True, "every arm64 Mac has it")
+    if snapshot.flags_may_be_cut:
         return Finding(None, f"{keys[0]} is not recorded")
     has_new_names = any(key.startswith("hw.optional.arm.") for key in snapshot.sysctl)
     if name == "FEAT_DotProd" and not has_new_names:

@@ -9,13 +9,13 @@ _HWPROBE_BITS = {"V": 2, "Zvbb": 17, "Zvfh": 30, "Zvfbfwma": 54}
 _HWCAP_V = 21
 # The mvendorid and marchid of T-Head's C906, C910 and first C920.
 _DRAFT_VECTOR_CORE = (0x5B7, 0)
+_DRAFT_VECTOR_DESIGNS = ("thead,c906", "thead,c910")
 
 
 def find(snapshot: Snapshot, feature: str) -> Finding:
     if feature == "V":
-        version = snapshot.vector_version or ""
-        if version.startswith("0.") or _DRAFT_VECTOR_CORE in snapshot.core_ids:
-            return Finding(False, "these T-Head cores have the incompatible 0.7.1 draft at most")
+        if sign := _sign_of_the_draft(snapshot):
+            return Finding(False, f"its vectors are the incompatible 0.7.1 draft: {sign}")
         if snapshot.hwcap is not None:
             # Unlike hwprobe, this is clear when the process is forbidden the vector unit.
             allowed = bit_finding(snapshot.hwcap, _HWCAP_V, "AT_HWCAP")
@@ -24,6 +24,20 @@ def find(snapshot: Snapshot, feature: str) -> Finding:
     if snapshot.hwprobe is not None:
         return bit_finding(snapshot.hwprobe, _HWPROBE_BITS[feature], "hwprobe key 4")
     return word_finding(snapshot, feature.lower())
+
+
+def _sign_of_the_draft(snapshot: Snapshot) -> str | None:
+    """T-Head's vendor kernels show V, in `isa` and AT_HWCAP, where version 1.0 code faults."""
+    if (snapshot.vector_version or "").startswith("0."):
+        return f"cpu-vector is {snapshot.vector_version}"
+    if _DRAFT_VECTOR_CORE in snapshot.core_ids:
+        return "mvendorid is 0x5b7 and marchid is 0"
+    if snapshot.name in _DRAFT_VECTOR_DESIGNS:
+        return f"the core is {snapshot.name}"
+    # Kernels stopped listing the privilege modes S and U before any chip had version 1.0.
+    if {"v", "u"} <= (snapshot.flags or frozenset()):
+        return "the isa string is a vendor kernel's, from before version 1.0"
+    return None
 
 
 def isa_words(isa: str) -> list[str]:
@@ -35,6 +49,7 @@ def isa_words(isa: str) -> list[str]:
 
 
 def _unversioned(word: str) -> str:
+    """`v` for `v1p0`. A draft such as `v0p7` keeps its version, and so matches no feature."""
     name, separator, minor = word.rpartition("p")
-    has_version = separator and minor.isdigit() and name[-1:].isdigit()
-    return name.rstrip("0123456789") if has_version else word
+    is_ratified = separator and minor.isdigit() and name.endswith(tuple("123456789"))
+    return name.rstrip("0123456789") if is_ratified else word

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from nkctl.capabilities.snapshot import (
+    NO_FLAGS,
     Finding,
     Leaves,
     Snapshot,
@@ -22,6 +23,8 @@ _LONG_MODE_BIT = 29
 HYPERVISOR_LEAF = 0x4000_0000
 EXTENDED_LEAF = 0x8000_0000
 BRAND_LEAVES = (0x8000_0002, 0x8000_0003, 0x8000_0004)
+# Each comes after the leaves that say whether it exists. Leaf 3, the serial number, is never read.
+DECODED_LEAVES = ((0, 0), (1, 0), (7, 0), (7, 1), (0xD, 0), (0x1E, 0), (0x1E, 1), (0x24, 0))
 
 
 class Feature(NamedTuple):
@@ -74,8 +77,8 @@ _STATES = {
     "tile state": (0x60000, "AMX-TILE"),
 }
 
-# Linux prints flags register by register, in this order. Each has the common flags that follow
-# its last feature, so one of those, or of a later row, shows that a list was not cut before it.
+# Linux prints flags register by register, in this order. Beside each are common flags that come
+# after its last feature. Any flag that comes later shows that a list was not cut before a feature.
 _LINUX_ORDER = {
     (1, 0, ECX): ("rdrand", "hypervisor", "lahf_lm"),
     (7, 0, EBX): ("xsaveopt", "xsavec", "cqm_llc"),
@@ -86,7 +89,7 @@ _LINUX_ORDER = {
 LINUX_WORDS = frozenset(
     [feature.linux for feature in FEATURES.values()]
     + [word for words in _LINUX_ORDER.values() for word in words]
-    + ["fpu", "lm", "fma4"]
+    + ["fpu", "tsc", "lm", "fma4", "smep"]
 )
 
 _MACOS_AVX512 = "hw.optional.avx512f"
@@ -173,7 +176,7 @@ def _saved_state(snapshot: Snapshot, leaves: Leaves, state: str) -> Finding:
     if xsave.present is None:
         return xsave
     if not xsave.present:
-        return Finding(False, f"the OS does not use XSAVE: {xsave.evidence}")
+        return Finding(False, f"the OS has not set OSXSAVE: {xsave.evidence}")
     if state == "ZMM state" and _MACOS_AVX512 in snapshot.sysctl:
         # macOS adds the ZMM bits to a thread's XCR0 at its first AVX-512 instruction.
         return sysctl_finding(snapshot, _MACOS_AVX512)
@@ -184,7 +187,9 @@ def _saved_state(snapshot: Snapshot, leaves: Leaves, state: str) -> Finding:
     else:
         saved, place = leaves[0xD, 0][EAX], "XCR0 is not recorded; leaf 0xd offers"
     lacking = _STATES[state][0] & ~saved
-    return Finding(not lacking, f"{place} {saved:#x}" + (f", without {lacking:#x}" * bool(lacking)))
+    if lacking:
+        return Finding(False, f"{place} {saved:#x}, without {lacking:#x}")
+    return Finding(True, f"{place} {saved:#x}")
 
 
 def _from_linux(snapshot: Snapshot, feature: Feature) -> Finding:
@@ -193,16 +198,27 @@ def _from_linux(snapshot: Snapshot, feature: Feature) -> Finding:
         return found
     if not feature.printed:
         return Finding(None, "Linux does not list it")
-    position = list(_LINUX_ORDER).index(feature[:3])
-    later_words = (word for words in list(_LINUX_ORDER.values())[position:] for word in words)
-    if any(word in (snapshot.flags or ()) for word in later_words):
+    if found.present is None and any(word in (snapshot.flags or ()) for word in _after(feature)):
         return word_finding(snapshot._replace(flags_may_be_cut=False), feature.linux)
     return found
 
 
+def _after(feature: Feature) -> list[str]:
+    """Flags that Linux prints later than this one."""
+    words = []
+    for register, followers in _LINUX_ORDER.items():
+        own = sorted(row for row in FEATURES.values() if row[:3] == register)
+        words += [*(row.linux for row in own), *followers]
+    return words[words.index(feature.linux) + 1 :]
+
+
+def macos_word(feature: str) -> str:
+    return "AVX1.0" if feature == "AVX" else feature.replace("-", "")
+
+
 def _from_macos(snapshot: Snapshot, name: str) -> Finding:
     feature, sysctl = FEATURES[name], snapshot.sysctl
-    word = "AVX1.0" if name == "AVX" else name.replace("-", "")
+    word = macos_word(name)
     optional = f"hw.optional.{_MACOS_OPTIONAL_NAMES.get(name, word.lower())}"
     if optional in sysctl:
         return sysctl_finding(snapshot, optional)
@@ -215,10 +231,12 @@ def _from_macos(snapshot: Snapshot, name: str) -> Finding:
     key = _MACOS_LISTS[min(feature.leaf, 7)]
     if key in sysctl:
         listed = word in sysctl[key].split()
+        if not listed and snapshot.flags_may_be_cut and key == list(sysctl)[-1]:
+            return Finding(None, f"{key} may end before {word} would come")
         return Finding(listed, f"{key} {'lists' if listed else 'does not list'} {word}")
     if sysctl.get(TRANSLATED) == "1" and _MACOS_LISTS[1] in sysctl:
         return Finding(False, f"Rosetta gives no {key}")
-    return Finding(None, f"{key} is not recorded" if sysctl else "no source could be read")
+    return Finding(None, f"{key} is not recorded" if sysctl else NO_FLAGS)
 
 
 def lacks_long_mode(leaves: Leaves) -> bool:

@@ -25,9 +25,6 @@ _CPUID = (
 # uint64 xgetbv(void): xor ecx, ecx; xgetbv; shl rdx, 32; or rax, rdx; ret
 _XGETBV = "31c9 0f01d0 48c1e220 4809d0 c3"
 
-# Each comes after the leaves that say whether it exists. Leaf 3, the serial number, is never read.
-_WANTED = ((1, 0), (7, 0), (7, 1), (0xD, 0), (0x1E, 0), (0x1E, 1), (0x24, 0))
-
 
 def read_snapshot() -> Snapshot:
     """Raises OSError where policy forbids executable memory."""
@@ -55,7 +52,7 @@ def read_snapshot() -> Snapshot:
 
 def _read_leaves(cpuid: Callable[[int, int], tuple[int, ...]]) -> Leaves:
     leaves = {(first, 0): cpuid(first, 0) for first in (0, x86_64.EXTENDED_LEAF)}
-    for leaf, subleaf in (*_WANTED, *((leaf, 0) for leaf in x86_64.BRAND_LEAVES)):
+    for leaf, subleaf in (*x86_64.DECODED_LEAVES[1:], *((leaf, 0) for leaf in x86_64.BRAND_LEAVES)):
         if x86_64.leaf_obstacle(leaves, leaf, subleaf) is None:
             leaves[leaf, subleaf] = cpuid(leaf, subleaf)
     if x86_64.is_guest(leaves):

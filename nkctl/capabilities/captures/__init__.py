@@ -1,0 +1,1 @@
+"""Readers of other machines' captures, from text to snapshots. `recognise` picks among them."""

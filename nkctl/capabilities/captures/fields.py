@@ -1,0 +1,66 @@
+"""`key: value` lines, with the long lists that a terminal or a mail program has wrapped."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+_LIST_CHARACTERS = frozenset("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.- \t")
+# A sentence such as "but it has no sve" below a list must not join it.
+_ENGLISH = frozenset(
+    ("a", "and", "but", "has", "i", "is", "it", "my", "no", "not", "on", "the", "this", "with")
+)
+# Nothing wraps lines that are longer than this, or into more rows.
+_WIDEST_WRAP = 400
+_MOST_ROWS = 400
+
+
+class Field(NamedTuple):
+    key: str
+    value: str
+    # The lines below it that may be the rest of its value.
+    wrapped: list[str]
+    is_last: bool
+    # The text ends inside it, without even a line end.
+    is_unfinished: bool
+
+    def words(self, known: Collection[str]) -> list[str]:
+        """The value as a list. A wrap may fall inside a word, and `known` tells when it has."""
+        words = self.value.split()
+        for row in self.wrapped:
+            first, *rest = row.split()
+            if words and words[-1] + first in known:
+                words[-1] += first
+            else:
+                words.append(first)
+            words += rest
+        return words
+
+
+def read_fields(text: str) -> Iterator[Field]:
+    colon = text.find(":")
+    while colon >= 0:
+        start, end = text.rfind("\n", 0, colon) + 1, _line_end(text, colon)
+        # What comes before the key is a prefix, such as the host's name that pdsh adds.
+        key, value = text[start:end].rsplit(":", 2)[-2:]
+        wrapped: list[str] = []
+        may_wrap = end - start <= _WIDEST_WRAP
+        while may_wrap and len(wrapped) < _MOST_ROWS:
+            row = text[end + 1 : _line_end(text, end + 1)]
+            if not _continues_a_list(row):
+                break
+            wrapped.append(row)
+            end += len(row) + 1
+        colon = text.find(":", end)
+        yield Field(key.strip(), value.strip(), wrapped, colon < 0, end >= len(text))
+
+
+def _line_end(text: str, position: int) -> int:
+    end = text.find("\n", position)
+    return len(text) if end < 0 else end
+
+
+def _continues_a_list(row: str) -> bool:
+    if not _LIST_CHARACTERS.issuperset(row) or not row.strip():
+        return False
+    return row.startswith("        ") or _ENGLISH.isdisjoint(row.lower().split()[1:-1])

@@ -1,0 +1,110 @@
+"""/proc/cpuinfo and `lscpu`. Lists of flags are known by their words, as lscpu translates keys."""
+
+from __future__ import annotations
+
+from nkctl.capabilities.captures.fields import Field, read_fields
+from nkctl.capabilities.features import aarch64, loongarch64, ppc64le, riscv64, x86_64
+from nkctl.capabilities.snapshot import Snapshot
+
+_KNOWN_WORDS = x86_64.LINUX_WORDS | aarch64.LINUX_WORDS | loongarch64.LINUX_WORDS
+_ELLIPSES = ("...", "\N{HORIZONTAL ELLIPSIS}", "[...]", "(...)")
+# The first word of the list, on architectures that have no bits.
+_OTHER_ARCHITECTURES = {"half": "arm", "swp": "arm", "esan3": "s390x", "mips1": "mips"}
+_CORE_ID_KEYS = {"cpu part": "cpu implementer", "marchid": "mvendorid"}
+_DETAIL_KEYS = frozenset(
+    ("model name", "cpu", "uarch", "cpu-vector", "processor", "wp", *_CORE_ID_KEYS.values())
+)
+
+
+def read_cores(text: str) -> list[Snapshot]:
+    """One snapshot for each distinct list of flags; none if the text is of another kind."""
+    lists: dict[tuple[str, frozenset[str] | None, bool], None] = {}
+    details: dict[str, str] = {}
+    names: dict[str, None] = {}
+    core_ids: dict[tuple[int, int], None] = {}
+    for field in read_fields(text):
+        key = field.key.lower()
+        if key in _CORE_ID_KEYS:
+            maker, design = _number(details.get(_CORE_ID_KEYS[key], "")), _number(field.value)
+            if maker is not None and design is not None and not field.is_unfinished:
+                core_ids[maker, design] = None
+        elif key in _DETAIL_KEYS:
+            details[key] = field.value
+            if key == "model name" and field.value not in ("", "-"):
+                names[" ".join(field.value.split())] = None
+        elif found := _read_list(field, details):
+            lists[found] = None
+    if not lists:
+        return _power_cores([details.get("cpu", ""), *names])
+    if any(name.lower() == "exynos-m3" for name in names):
+        core_ids[aarch64.EXYNOS_M3] = None
+    name = " + ".join(names) or details.get("uarch")
+    shared = Snapshot("", name, core_ids=tuple(core_ids), vector_version=details.get("cpu-vector"))
+    if "cpu implementer" in details and (name is None or name.startswith("ARMv")):
+        shared = shared._replace(name=aarch64.name_of(shared.core_ids) or name)
+    return [
+        shared._replace(architecture=architecture, flags=flags, flags_may_be_cut=may_be_cut)
+        for architecture, flags, may_be_cut in lists
+    ]
+
+
+def _number(text: str) -> int | None:
+    try:
+        return int(text[:20], 16)
+    except ValueError:
+        return None
+
+
+def _read_list(
+    field: Field, details: dict[str, str]
+) -> tuple[str, frozenset[str] | None, bool] | None:
+    """The architecture, its flags, and whether more may have followed."""
+    # In /proc/cpuinfo a list is never a processor's last line, though in old lscpu it is.
+    is_cut = field.is_unfinished and "processor" in details
+    if field.key.lower() == "isa" and field.value.lower().startswith(("rv64", "rv32")):
+        isa = "".join([field.value, *map(str.strip, field.wrapped)])
+        words = riscv64.isa_words(isa.rpartition("_")[0] or isa[:-1] if is_cut else isa)
+        return f"riscv{isa[2:4]}", frozenset(words), is_cut
+    words = field.words(_KNOWN_WORDS)
+    architecture = _architecture_of(field.key.lower(), words)
+    if architecture is None:
+        return None
+    if architecture == "x86_64":
+        # Decoding can tell from the order of x86 flags what a cut may hide, so doubt is cheap.
+        is_cut = field.is_unfinished or (field.is_last and ("wp" in details or bool(field.wrapped)))
+    elif is_cut:
+        words.pop()
+    if words and words[-1].endswith(_ELLIPSES):
+        words, is_cut = words[:-1], True
+    if any(word.endswith(_ELLIPSES) for word in words):
+        return architecture, None, True
+    flags = frozenset(words)
+    if architecture == "x86_64" and "tsc" in flags and not is_cut and not flags & {"lm", "avx"}:
+        architecture = "i686"
+    return architecture, flags, is_cut
+
+
+def _architecture_of(key: str, words: list[str]) -> str | None:
+    if not words:
+        return None
+    named = key in ("flags", "features", "isa")
+    if "cpucfg" in words:
+        return "loongarch64"
+    if words[:2] == ["fp", "asimd"] or (named and ("asimd" in words or words[0] == "fp")):
+        return "aarch64"
+    if words[0] == "fpu" and (named or "tsc" in words):
+        return "x86_64"
+    if key == "flags" and ("sse2" in words or "avx" in words):
+        return "x86_64"
+    return _OTHER_ARCHITECTURES.get(words[0]) if named else None
+
+
+def _power_cores(names: list[str]) -> list[Snapshot]:
+    """POWER has no flags, only a name."""
+    for name in names:
+        generation = ppc64le.generation_of(name) or 0
+        # POWER1 and POWER2 never ran Linux: that is POWER10 cut short.
+        if generation >= 3 or name.endswith("altivec supported"):
+            architecture = "ppc64le" if generation >= 8 else "ppc64"
+            return [Snapshot(architecture, name.removesuffix(", altivec supported"))]
+    return []
