@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import sys
 from importlib import import_module
@@ -102,4 +103,6 @@ def _fail(arguments: list[str], kind: str, message: str, exit_code: ExitCode) ->
 def main() -> NoReturn:
     # nkctl calls no BLAS, whose idle threads would spin beside the probes when NumPy loads.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # What is loaded by now lives to the end. Collecting it at exit costs a tenth of `nkctl caps`.
+    gc.freeze()
     sys.exit(run(sys.argv[1:]))
