@@ -21,17 +21,24 @@ def read_snapshot(architecture: str) -> Snapshot:
     return Snapshot(architecture, values.pop(_BRAND, None), sysctl=values)
 
 
+def sysctl_bytes(key: str) -> bytes | None:
+    """The raw value of `key`, or None where there is no such key."""
+    buffer, size = ctypes.create_string_buffer(_LONGEST_VALUE), ctypes.c_size_t(_LONGEST_VALUE)
+    sysctlbyname = ctypes.CDLL(None).sysctlbyname
+    if sysctlbyname(key.encode(), buffer, ctypes.byref(size), None, ctypes.c_size_t(0)) != 0:
+        return None
+    return buffer.raw[: size.value]
+
+
 def read_sysctls(keys: Iterable[str]) -> dict[str, str]:
     """The keys that exist, with their values as the `sysctl` command prints them."""
-    sysctlbyname = ctypes.CDLL(None).sysctlbyname
     values = {}
     for key in keys:
-        buffer, size = ctypes.create_string_buffer(_LONGEST_VALUE), ctypes.c_size_t(_LONGEST_VALUE)
-        if sysctlbyname(key.encode(), buffer, ctypes.byref(size), None, ctypes.c_size_t(0)) != 0:
+        raw = sysctl_bytes(key)
+        if raw is None:
             continue
         if key.endswith(("features", "string")):
-            values[key] = buffer.value.decode(errors="replace")
+            values[key] = raw.partition(b"\0")[0].decode(errors="replace")
         else:
-            numbers = struct.unpack_from(f"{size.value // 4}I", buffer)
-            values[key] = " ".join(map(str, numbers))
+            values[key] = " ".join(map(str, struct.unpack_from(f"{len(raw) // 4}I", raw)))
     return values
