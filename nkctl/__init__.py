@@ -21,12 +21,25 @@ _EXPORTS = {
     "nkctl.backends.providers": ("get_device", "get_driver", "get_stream"),
     "nkctl.capabilities.flag": ("Capability",),
     "nkctl.data.errors": ("NkctlError",),
+    "nkctl.probes.curve": ("MemoryCurve",),
+    "nkctl.probes.modes": (
+        "ComputeCmmaConfig",
+        "MemoryAccess",
+        "ThroughputMode",
+    ),
+    "nkctl.probes.result": ("Result",),
+    "nkctl.probes.runner": ("measure",),
 }
 _HOME_OF = {name: module for module, names in _EXPORTS.items() for name in names}
 
 __all__ = [
     "Capability",
+    "ComputeCmmaConfig",
+    "MemoryAccess",
+    "MemoryCurve",
     "NkctlError",
+    "Result",
+    "ThroughputMode",
     "cpu_capabilities_compiled",
     "cpu_capabilities_detected",
     "cpu_capabilities_enabled",
@@ -34,6 +47,7 @@ __all__ = [
     "get_device",
     "get_driver",
     "get_stream",
+    "measure",
     "synchronize",
 ]
 
@@ -50,6 +64,10 @@ if TYPE_CHECKING:
     from nkctl.backends.providers import get_device, get_driver, get_stream
     from nkctl.capabilities.flag import Capability
     from nkctl.data.errors import NkctlError
+    from nkctl.probes.curve import MemoryCurve
+    from nkctl.probes.modes import ComputeCmmaConfig, MemoryAccess, ThroughputMode
+    from nkctl.probes.result import Result
+    from nkctl.probes.runner import measure
 else:
 
     def __getattr__(name: str) -> object:

@@ -1,70 +1,115 @@
-"""Whether devices have the capabilities that somebody asks about, and why not."""
+"""Requirements on the inventory, such as `cuda.count>=8` or `cpu.memory_bytes>=64GiB`."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import operator
+import re
+from collections.abc import Callable, Sequence
+from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
-from nkctl.backends.survey import DeviceInfo, Survey
-from nkctl.capabilities.decode import Cpu
-from nkctl.capabilities.explain import Explanation, explain
-from nkctl.capabilities.flag import Capability
-from nkctl.capabilities.rules import architecture_of
-from nkctl.capabilities.settings import disabled_capabilities
+from nkctl.backends.registry import BACKENDS
+from nkctl.data.errors import UsageError
+from nkctl.data.names import look_up
+from nkctl.data.units import format_bytes, parse_bytes
+
+_COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
+    ">=": operator.ge,
+    "<=": operator.le,
+    "==": operator.eq,
+    "!=": operator.ne,
+    "=": operator.eq,
+    ">": operator.gt,
+    "<": operator.lt,
+}
+_FORM = rf"(\w+)(:[0-9]+)?\.([\w.]+)\s*({'|'.join(_COMPARISONS)})\s*([^<>=!].*)"
 
 
-class Subject(NamedTuple):
-    """A device of this machine, or the CPU of the capture in `source`."""
+class Requirement(NamedTuple):
+    text: str
+    backend: str
+    # One device, or None for every device of the back end.
+    device: str | None
+    field: str
+    comparison: str
+    wanted: str
 
-    device: DeviceInfo
-    cpu: Cpu | None = None
-    source: str | None = None
+
+def parse_requirements(texts: Sequence[str]) -> list[Requirement]:
+    """Several may share one text, with commas between them."""
+    requirements = []
+    for text in (
+        part.strip() for each in texts for part in re.split(r",(?=\s*[\w:]+\.[a-z])", each)
+    ):
+        match = re.fullmatch(_FORM, text)
+        if not match:
+            raise UsageError(
+                f"{text!r} is not a requirement; write it in quotes, like 'cuda.count>=8' "
+                "or 'cpu.memory_bytes>=64GiB'"
+            )
+        backend = look_up(match[1], {name: name for name in BACKENDS}, "back end")
+        device = f"{backend}:{int(match[2][1:])}" if match[2] else None
+        wanted = match[5].strip().strip("'\"")
+        requirements.append(Requirement(text, backend, device, match[3].lower(), match[4], wanted))
+    return requirements
 
 
-def answers_about(
-    bit: Capability, subjects: Sequence[Subject], surveys: Sequence[Survey]
-) -> list[dict[str, Any]]:
-    """One answer for each device of the kind that `bit` is about, or one that there is none."""
-    answers = [
-        _answer(bit, subject.device.id, subject.source, _explain(bit, subject))
-        for subject in subjects
-        if _concerns(bit, subject)
+def judge(requirement: Requirement, devices: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    """An entry of `checks`. A field that is unknown, or a device that is absent, does not pass."""
+    subjects = [
+        device
+        for device in devices
+        if device["id"].startswith(f"{requirement.backend}:")
+        and requirement.device in (None, device["id"])
     ]
-    return answers or [_answer(bit, None, None, Explanation("absent", _no_device(bit, surveys)))]
+    if requirement.field == "count":
+        subjects = [{"id": requirement.device or requirement.backend, "count": len(subjects)}]
+    found = [(subject["id"], *_field(subject, requirement.field)) for subject in subjects]
+    wrong = [entry for entry in found if not _holds(requirement, *entry[1:])]
+    detail = "; ".join(f"{id} {name} is {_show(name, value)}" for id, name, value in wrong or found)
+    return {
+        "name": requirement.text,
+        "verdict": "pass" if found and not wrong else "fail",
+        "detail": detail or f"there is no {requirement.device or requirement.backend} device",
+    }
 
 
-def _answer(
-    bit: Capability, device: str | None, source: str | None, explanation: Explanation
-) -> dict[str, Any]:
-    return {"name": bit.name, "device": device, "source": source, **explanation.to_json()}
+def _scalars(entry: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    fields: dict[str, Any] = {}
+    for key, value in entry.items():
+        if isinstance(value, dict):
+            fields |= _scalars(value, f"{prefix}{key}.")
+        elif not isinstance(value, list):
+            fields[prefix + key] = value
+    return fields
 
 
-def _is_cpu_bit(bit: Capability) -> bool:
-    return bit == Capability.SERIAL or architecture_of(bit) is not None
+def _field(subject: dict[str, Any], name: str) -> tuple[str, Any]:
+    fields = _scalars(subject)
+    known = {"count": "count", **{key: key for key in fields}}
+    known |= {key.removesuffix("_bytes"): key for key in fields if key.endswith("_bytes")}
+    key = look_up(name, known, f"field of {subject['id']}")
+    return key, fields[key]
 
 
-def _concerns(bit: Capability, subject: Subject) -> bool:
-    if subject.cpu is not None:
-        return _is_cpu_bit(bit)
-    return bit in subject.device.compiled | subject.device.detected
+def _holds(requirement: Requirement, name: str, value: Any) -> bool:
+    compare, wanted = _COMPARISONS[requirement.comparison], requirement.wanted
+    if wanted.lower() in ("null", "none") and compare in (operator.eq, operator.ne):
+        return compare(value, None)
+    if value is None:
+        return False
+    if isinstance(value, str | bool):
+        if compare not in (operator.eq, operator.ne):
+            raise UsageError(f"{requirement.text!r}: {name} is text, so use == or !=")
+        return compare(fnmatchcase(str(value).lower(), wanted.lower()), True)
+    if name.endswith("bytes"):
+        return compare(value, parse_bytes(wanted))
+    if not re.fullmatch(r"[0-9]+(\.[0-9]+)?", wanted):
+        raise UsageError(f"{requirement.text!r}: {name} is a number, and {wanted!r} is not")
+    return compare(value, float(wanted))
 
 
-def _explain(bit: Capability, subject: Subject) -> Explanation:
-    if subject.cpu is not None:
-        return explain(subject.cpu, bit)
-    device = subject.device
-    if bit in device.enabled:
-        return Explanation("enabled", f"the driver reports it for {device.name}")
-    if bit not in device.detected:
-        return Explanation("absent", f"{device.name} is of a generation without it")
-    if bit not in device.compiled:
-        return Explanation("not-compiled", "nkctl has no kernel for it, or no compiler for those")
-    named = "it" if bit in disabled_capabilities() else "a bit that it needs"
-    return Explanation("disabled", f"it is detected, but NKCTL_DISABLE names {named}")
-
-
-def _no_device(bit: Capability, surveys: Sequence[Survey]) -> str:
-    for survey in surveys:
-        if survey.reason and (bit in survey.compiled or survey.name.upper() == bit.name):
-            return f"there is no {survey.name} device: {survey.reason}"
-    return f"it is a {'CPU' if _is_cpu_bit(bit) else 'GPU'} bit that none of these devices can have"
+def _show(name: str, value: Any) -> str:
+    if value is None:
+        return "unknown"
+    return format_bytes(value) if name.endswith("bytes") else str(value)

@@ -7,10 +7,12 @@ A device's `probe_family` names a package here (`host` or `grid`), whose module 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from nkctl.capabilities.flag import Capability
+from nkctl.capabilities.rules import with_prerequisites
 from nkctl.probes.modes import ComputeCmmaConfig, MemoryAccess
 
 
@@ -77,6 +79,19 @@ class Suite(ABC):
     def compute_tiers(self) -> dict[str, list[Capability]]:
         """For each type that compute-direct can run, the enabled tiers that run it, best last."""
 
+    def compute_types(self, tiers: Sequence[Capability]) -> list[str]:
+        """The types that compute-direct runs when the user names none, at `tiers` if any."""
+        within = with_prerequisites(sum(tiers)) if tiers else None
+        return [
+            dtype
+            for dtype, own in self.compute_tiers().items()
+            if within is None or any(tier in within for tier in own)
+        ]
+
+    def memory_tiers(self) -> list[Capability]:
+        """The enabled tiers with loads and stores of their own, where the device has a choice."""
+        return []
+
     @abstractmethod
     def matrix_shapes(self) -> list[MatrixShape]:
         """All that compute-cmma can run; for each type, the best comes last."""
@@ -98,4 +113,4 @@ class Suite(ABC):
 
     @abstractmethod
     def close(self) -> None:
-        """Stop threads and free memory."""
+        """Stop threads and free memory. It may be called twice."""

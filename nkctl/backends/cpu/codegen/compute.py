@@ -33,13 +33,17 @@ def slot_count(instruction: Instruction) -> int:
     return FIRST_ACCUMULATOR_SLOT + instruction.chains * (2 if instruction.uses_tiles else 1)
 
 
+def kernel_source(instruction: Instruction) -> str:
+    if not instruction.uses_tiles:
+        return _register_loop(instruction)
+    return _tile_loop(instruction, _SmeTiles(instruction) if instruction.scalable else _AmxTiles())
+
+
 def compute_source(instruction: Instruction) -> str:
     """A module with `kernel` and `scale`."""
-    if instruction.uses_tiles:
-        unit = _SmeTiles(instruction) if instruction.scalable else _AmxTiles(instruction)
-        return _tile_loop(instruction, unit) + ir.scale_function(unit.scale)
-    scale = "%scale = call i64 @llvm.vscale()" if instruction.scalable else "%scale = add i64 0, 1"
-    return _register_loop(instruction) + ir.scale_function(scale)
+    scalable = _STREAMING_SCALE if instruction.uses_tiles else ir.VECTOR_SCALE
+    scale = ir.scale_function(scalable if instruction.scalable else ir.FIXED_SCALE)
+    return kernel_source(instruction) + scale
 
 
 def _types(instruction: Instruction) -> tuple[str, str, str]:
@@ -112,10 +116,9 @@ class _AmxTiles:
     """Intel AMX, which moves a whole tile at a time."""
 
     attributes = ""
-    scale = "%scale = add i64 0, 1"
     close = "call void @llvm.x86.tilerelease()"
 
-    def __init__(self, instruction: Instruction) -> None:
+    def __init__(self) -> None:
         self.rows = f"%rows = add i64 0, {_AMX_ROWS}\n%moves = add i64 0, 1"
         config = ", ".join(f"i8 {byte}" for byte in _AMX_CONFIG)
         self.open = f"""
@@ -135,7 +138,6 @@ class _SmeTiles:
     """Arm SME, which works in streaming mode, and moves a tile row by row."""
 
     attributes = '"aarch64_pstate_sm_body"'
-    scale = _STREAMING_SCALE
     close = "call void @llvm.aarch64.sme.za.disable()"
 
     def __init__(self, instruction: Instruction) -> None:

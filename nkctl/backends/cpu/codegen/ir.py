@@ -9,6 +9,9 @@ from collections.abc import Iterable
 
 from nkctl.data.dtypes import ELEMENT_TYPES
 
+VECTOR_SCALE = "%scale = call i64 @llvm.vscale()"
+FIXED_SCALE = "%scale = add i64 0, 1"
+
 _ELEMENTS = {"f64": "double", "f32": "float", "f16": "half", "bf16": "bfloat"}
 
 

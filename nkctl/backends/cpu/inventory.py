@@ -1,0 +1,82 @@
+"""The CPU's entry in `nkctl devices`."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+from nkctl.backends.cpu.detect import cpu_identity, host_architecture
+from nkctl.backends.cpu.machine import read_machine
+from nkctl.backends.cpu.machine.model import Machine, Processor
+
+
+def describe_cpu() -> dict[str, Any]:
+    machine, identity = read_machine(), cpu_identity()
+    return {
+        "architecture": host_architecture(),
+        "vendor": identity.vendor,
+        "family": identity.family,
+        "model": identity.model,
+        **describe_machine(machine),
+        "hypervisor": identity.hypervisor or machine.hypervisor,
+    }
+
+
+def describe_machine(machine: Machine) -> dict[str, Any]:
+    caches = Counter((cache.level, cache.kind, cache.bytes) for cache in machine.caches)
+    return {
+        "memory_bytes": machine.memory_bytes,
+        "usable_memory_bytes": machine.usable_memory_bytes,
+        "sockets": len({processor.package for processor in machine.processors}),
+        "cores": _cores(machine.processors),
+        "threads": len(machine.processors),
+        "threads_per_core": max(Counter(each.core for each in machine.processors).values()),
+        "usable_cores": len(machine.usable_cores()),
+        "usable_threads": machine.usable_threads,
+        "core_types": _core_types(machine),
+        "caches": [
+            {"level": level, "kind": kind, "bytes": nbytes, "instances": instances}
+            for (level, kind, nbytes), instances in sorted(caches.items())
+        ],
+        "numa_nodes": [
+            {
+                "id": node.id,
+                "cpus": sorted(node.cpus),
+                "usable_cpus": sorted(node.cpus & machine.affinity),
+                "memory_bytes": node.memory_bytes,
+            }
+            for node in machine.numa_nodes
+        ],
+        "limits": {
+            "affinity": sorted(machine.affinity),
+            "cpu_quota": machine.limits.cpu_quota,
+            "memory_bytes": machine.limits.memory_bytes,
+        },
+    }
+
+
+def _cores(processors: Iterable[Processor]) -> int:
+    return len({processor.core for processor in processors})
+
+
+def core_type_name(machine: Machine, speed_rank: int) -> str:
+    slowest = max(processor.speed_rank for processor in machine.processors)
+    if speed_rank == 0:
+        return "performance" if slowest else "uniform"
+    return "efficiency" if speed_rank == 1 else f"efficiency-{speed_rank}"
+
+
+def _core_types(machine: Machine) -> list[dict[str, Any]]:
+    types = []
+    for rank in sorted({processor.speed_rank for processor in machine.processors}):
+        members = [processor for processor in machine.processors if processor.speed_rank == rank]
+        types.append(
+            {
+                "name": core_type_name(machine, rank),
+                "cores": _cores(members),
+                "threads": len(members),
+                "cpus": [processor.id for processor in members],
+            }
+        )
+    return types

@@ -1,0 +1,68 @@
+"""Large allocations: aligned for huge pages, and untouched until their thread writes to them."""
+
+from __future__ import annotations
+
+import contextlib
+import mmap
+import re
+import sys
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nkctl.data.errors import UnsupportedError
+from nkctl.data.units import format_bytes
+
+HUGE_PAGE_BYTES = 2 * 2**20
+_PAGE_BYTES = 4096
+
+Words = NDArray[np.uint64]
+
+
+def address_of(array: NDArray[np.generic]) -> int:
+    return int(array.ctypes.data)
+
+
+def aligned_zeros(nbytes: int) -> NDArray[np.uint8]:
+    """A small block on pages of its own, so that no two threads share one of its cache lines."""
+    raw = np.zeros(nbytes + 2 * _PAGE_BYTES, np.uint8)
+    start = -address_of(raw) % _PAGE_BYTES
+    return raw[start : start + nbytes]
+
+
+def allocate_words(nbytes: int) -> Words:
+    """Memory that goes back to the OS with the last view of it."""
+    length = -(-nbytes // HUGE_PAGE_BYTES) * HUGE_PAGE_BYTES + HUGE_PAGE_BYTES
+    try:
+        if sys.platform == "win32":
+            mapping = mmap.mmap(-1, length)
+        else:
+            # A shared mapping, the default, is not given transparent huge pages.
+            mapping = mmap.mmap(-1, length, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
+    except OSError as error:
+        raise UnsupportedError(
+            f"cannot allocate {format_bytes(nbytes)}: {error.strerror}"
+        ) from None
+    if sys.platform == "linux":
+        with contextlib.suppress(OSError):
+            mapping.madvise(mmap.MADV_HUGEPAGE)
+    raw = np.frombuffer(mapping, np.uint8)
+    start = -address_of(raw) % HUGE_PAGE_BYTES
+    return raw[start : start + nbytes].view(np.uint64)
+
+
+def huge_page_fraction(arrays: Sequence[Words]) -> float | None:
+    """How much of the mappings that hold `arrays` the OS put on huge pages, where it says."""
+    try:
+        with open("/proc/self/smaps", errors="replace") as file:
+            text = file.read()
+    except OSError:
+        return None
+    addresses = [address_of(array) for array in arrays]
+    resident = huge = 0
+    pattern = r"^([0-9a-f]+)-([0-9a-f]+) .*?^Rss: +(\d+).*?^AnonHugePages: +(\d+)"
+    for start, end, all_kib, huge_kib in re.findall(pattern, text, re.MULTILINE | re.DOTALL):
+        if any(int(start, 16) <= address < int(end, 16) for address in addresses):
+            resident, huge = resident + int(all_kib), huge + int(huge_kib)
+    return round(huge / resident, 3) if resident else None

@@ -1,0 +1,38 @@
+"""A progress bar on standard error, when that is a terminal."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from nkctl.commands.console import screen_of
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[[int, int, str], None]]:
+    """Gives a function of the steps done, the steps in all, and the name of the next."""
+    if sys.stderr is None or not sys.stderr.isatty():
+        yield lambda done, total, label: None
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
+
+    console = Console(stderr=True)
+    bars = [BarColumn(20)] if screen_of(sys.stderr).unicode else []
+    # Drawn between steps only: a thread that refreshed it would take turns on a measured core.
+    with Progress(
+        *bars,
+        MofNCompleteColumn(),
+        TextColumn("{task.description}", markup=False),
+        console=console,
+        auto_refresh=False,
+        transient=True,
+        disable=not console.is_interactive,
+    ) as progress:
+        task = progress.add_task("", total=None)
+
+        def show(done: int, total: int, label: str) -> None:
+            progress.update(task, completed=done, total=total, description=label, refresh=True)
+
+        yield show

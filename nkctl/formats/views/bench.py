@@ -1,0 +1,109 @@
+"""Measured results: a table for each device, and a chart for each curve."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from nkctl.data.dtypes import ELEMENT_TYPES
+from nkctl.data.units import format_bytes, format_rate, format_seconds
+from nkctl.formats.views import Bar, Bars, Block, Column, Table, Text
+from nkctl.probes.catalogue import PROBES
+
+Entry = dict[str, Any]
+
+_COLUMNS = (
+    Column("probe"),
+    Column("median", numeric=True),
+    Column("+/-", numeric=True, expendable=1),
+    Column("of limit", numeric=True, expendable=2),
+    Column("ops/cycle", numeric=True, expendable=3),
+    Column("tier", expendable=4),
+    Column("instruction", expendable=5),
+)
+_TONES = {"unsupported": "quiet", "failed": "bad", "timeout": "bad"}
+
+
+def view(body: dict[str, Any]) -> list[Block]:
+    names = {device["id"]: device["name"] for device in body.get("devices", [])}
+    return result_blocks(body["results"], names) or [Text("No results.")]
+
+
+def figure(entry: Entry, value: float) -> str:
+    """`value` in the words that suit the entry."""
+    if entry["unit"] == "s":
+        return format_seconds(value)
+    if entry["probe"] == "clock":
+        return format_rate(value, "Hz")
+    if entry["unit"] == "op/s":
+        element = ELEMENT_TYPES.get(entry["dtype"])
+        return format_rate(value, "FLOP/s" if element and element.is_float else "OP/s")
+    return format_rate(value, entry["unit"])
+
+
+def result_blocks(results: Sequence[Entry], names: dict[str, str] | None = None) -> list[Block]:
+    """`names` gives the devices' names by id."""
+    by_device: dict[str, list[Entry]] = {}
+    for entry in results:
+        by_device.setdefault(entry["device"], []).append(entry)
+    return [
+        block
+        for device, entries in by_device.items()
+        for block in _device_blocks(f"{device}  {(names or {}).get(device, '')}".strip(), entries)
+    ]
+
+
+def _device_blocks(title: str, entries: list[Entry]) -> list[Block]:
+    curves: dict[str, list[Entry]] = {}
+    for entry in entries:
+        if entry["status"] == "ok" and entry["probe"] in PROBES and PROBES[entry["probe"]].is_curve:
+            curves.setdefault(entry["id"].rpartition(".")[0], []).append(entry)
+    curves = {name: points for name, points in curves.items() if len(points) > 1}
+    drawn = {point["id"] for points in curves.values() for point in points}
+    rows = [entry for entry in entries if entry["id"] not in drawn]
+    title += _conditions(entries)
+    blocks: list[Block] = [_table(title, rows) if rows else Text(title, "strong")]
+    reasons = [_reason(entry) for entry in rows if entry["status"] != "ok"]
+    if reasons:
+        failed = any(entry["status"] in ("failed", "timeout") for entry in rows)
+        blocks.append(Text("\n".join(reasons), "bad" if failed else "quiet"))
+    for name, points in curves.items():
+        bars = [Bar(format_bytes(p["bytes"]), p["value"], figure(p, p["value"])) for p in points]
+        blocks.append(Bars(name, bars))
+    return blocks
+
+
+def _reason(entry: Entry) -> str:
+    return f"{entry['id']}: {entry['reason']}"
+
+
+def _conditions(entries: list[Entry]) -> str:
+    threads = max((entry["threads"] or 0 for entry in entries), default=0)
+    clocks = sorted(entry["clock_hz"] for entry in entries if entry.get("clock_hz"))
+    parts = [f"{threads} thread{'s' if threads > 1 else ''}"] if threads else []
+    if clocks:
+        parts.append(format_rate(clocks[len(clocks) // 2], "Hz"))
+    return f"  ({' at '.join(parts)})" if parts else ""
+
+
+def _table(title: str, entries: list[Entry]) -> Table:
+    rows = [_row(entry) for entry in entries]
+    used = [index for index in range(len(_COLUMNS)) if any(row[index] for row in rows)]
+    return Table(title, [_COLUMNS[i] for i in used], [[row[i] for i in used] for row in rows])
+
+
+def _row(entry: Entry) -> list[str | Text]:
+    if entry["status"] != "ok":
+        tone: Any = _TONES[entry["status"]]
+        return [entry["id"], Text(entry["status"], tone), *[""] * (len(_COLUMNS) - 2)]
+    value = entry["value"]
+    spread = max(entry["high"] - value, value - entry["low"]) / value
+    return [
+        entry["id"],
+        Text(figure(entry, value), "strong"),
+        Text(f"{spread:.1%}", "warn" if spread > 0.05 else "plain"),
+        f"{value / entry['limit']:.0%}" if entry["limit"] else "",
+        f"{entry['ops_per_cycle']:.1f}" if entry.get("ops_per_cycle") else "",
+        entry["capability"] or "",
+        entry["instruction"] or "",
+    ]

@@ -1,0 +1,164 @@
+"""The bandwidth probes on pinned threads, each in the fastest of several loops on this machine."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+from nkctl.backends.cpu.codegen.instruction import MemoryUnit
+from nkctl.backends.cpu.codegen.memory import LINE_BYTES, MemoryLoop, memory_source
+from nkctl.backends.cpu.detect import host_architecture
+from nkctl.backends.cpu.jit import NativeModule, load_ir
+from nkctl.backends.cpu.pages import Words
+from nkctl.backends.cpu.team import Call, Team
+from nkctl.data.errors import WrongResultError
+from nkctl.probes.host.walk import CHECKED_WINDOWS, Walk
+from nkctl.probes.modes import MemoryAccess
+from nkctl.probes.sampling import calibrate, median
+from nkctl.probes.workload import Workload
+
+# A trial of a large window uses a piece of it: big enough to stream, and quick.
+_TRIAL_WINDOW_BYTES = 16 * 2**20
+_TRIAL_SECONDS = 0.001
+
+
+# (streams, lines a turn, streaming stores, prefetch distance). Which wins depends on the core's
+# prefetchers and write buffers, the window and the threads. A quick run tries the first three.
+_COLD_SHAPES = {
+    MemoryAccess.Read: (
+        (4, 1, False, 0),
+        (1, 4, False, 0),
+        (4, 1, False, 512),
+        (2, 2, False, 0),
+        (8, 1, False, 0),
+        (3, 2, False, 0),
+    ),
+    MemoryAccess.Write: (
+        (1, 4, True, 0),
+        (4, 1, False, 0),
+        (4, 2, True, 0),
+        (1, 4, False, 0),
+        (4, 1, False, 512),
+        (8, 1, True, 0),
+    ),
+    MemoryAccess.Copy: (
+        (4, 1, True, 512),
+        (2, 8, True, 0),
+        (4, 1, False, 512),
+        (4, 2, True, 0),
+        (6, 1, True, 512),
+        (1, 4, True, 0),
+        (1, 4, False, 0),
+    ),
+}
+_QUICK_SHAPES = 3
+# Streaming stores would pass by the caches that a warm probe is there to measure.
+_WARM_SHAPES = ((1, 8, False, 0), (4, 2, False, 0), (2, 4, False, 0))
+
+
+def candidate_loops(
+    access: MemoryAccess, unit: MemoryUnit, cold: bool, quick: bool
+) -> list[MemoryLoop]:
+    shapes = _COLD_SHAPES[access] if cold else _WARM_SHAPES
+    loops = (
+        MemoryLoop(
+            access.word, streams, lines, streaming and bool(unit.streaming_store), ahead, cold
+        )
+        for streams, lines, streaming, ahead in shapes[: _QUICK_SHAPES if quick else None]
+    )
+    return list(dict.fromkeys(loops))
+
+
+@functools.cache
+def _compile(loop: MemoryLoop, unit: MemoryUnit, scale: int) -> NativeModule:
+    return load_ir(memory_source(loop, unit, host_architecture(), scale), unit.capability)
+
+
+def split_lines(nbytes: int, threads: int) -> list[int]:
+    """Each thread's bytes of a window, in whole cache lines. A thread with none is left out."""
+    each, extra = divmod(nbytes // LINE_BYTES, threads)
+    sizes = [(each + (member < extra)) * LINE_BYTES for member in range(threads)]
+    return [size for size in sizes if size]
+
+
+class MemoryWorkload(Workload):
+    unit = "B/s"
+
+    def __init__(
+        self,
+        team: Team,
+        access: MemoryAccess,
+        buffers: dict[str, list[Words]],
+        windows: list[int],
+        memory_unit: MemoryUnit,
+        scale: int,
+        pool_facts: dict[str, Any],
+    ) -> None:
+        self._team, self._access, self._buffers, self._windows = team, access, buffers, windows
+        self._memory_unit, self._scale = memory_unit, scale
+        self._walks = self._new_walks(windows)
+        self.ops_count = sum(windows) * access.buffers
+        self.loop = MemoryLoop(access.word)
+        self._pool_facts = pool_facts
+
+    def _new_walks(self, windows: list[int]) -> list[Walk]:
+        absent = [None] * len(windows)
+        sources, destinations = (self._buffers.get(s, absent) for s in ("source", "destination"))
+        return [Walk(*own) for own in zip(sources, destinations, windows, strict=True)]
+
+    def choose_loop(self, loops: Sequence[MemoryLoop], rounds: int) -> None:
+        """Race `loops`, taking turns so that noise falls on all alike, and keep the fastest."""
+        windows = [min(window, _TRIAL_WINDOW_BYTES) for window in self._windows]
+        walks = self._walks if windows == self._windows else self._new_walks(windows)
+        passes = calibrate(lambda count: self._run(loops[0], walks, count), _TRIAL_SECONDS)
+        times: dict[MemoryLoop, list[float]] = {loop: [] for loop in loops}
+        while len(times) > 1:
+            for _ in range(rounds):
+                for loop, own in times.items():
+                    own.append(self._run(loop, walks, passes))
+            # The slower half drops out, so that the close calls get the most samples.
+            ranked = sorted(times, key=lambda loop: median(times[loop]))
+            times = {loop: times[loop] for loop in ranked[: (len(ranked) + 1) // 2]}
+        [self.loop] = times
+
+    def _run(self, loop: MemoryLoop, walks: list[Walk], passes: int) -> float:
+        module = _compile(loop, self._memory_unit, self._scale)
+        for walk in walks:
+            walk.begin(passes)
+        timing = self._team.run([Call(module, walk.data, passes) for walk in walks])
+        self._require([walk.made_every_pass() for walk in walks], "skipped passes")
+        return timing.seconds
+
+    def run(self, passes: int) -> float:
+        return self._run(self.loop, self._walks, passes)
+
+    def verify(self) -> None:
+        walks = self._walks
+        if self._access is MemoryAccess.Copy:
+            passes = min(CHECKED_WINDOWS, *(walk.slots for walk in walks))
+            self._team.on_each(lambda member: walks[member].poison(passes), len(walks))
+            self.run(passes)
+        right = self._team.on_each(lambda member: walks[member].last_run_is_right(), len(walks))
+        self._require(right, "gave wrong data")
+
+    def _require(self, right: list[bool], fault: str) -> None:
+        wrong = [str(cpu) for cpu, fine in zip(self._team.cpus, right, strict=False) if not fine]
+        if wrong:
+            raise WrongResultError(f"the {self._access.word} {fault} on CPU {', '.join(wrong)}")
+
+    def details(self) -> dict[str, Any]:
+        loop = self.loop
+        stores = "streaming" if loop.streaming_stores else "plain"
+        return {
+            "capability": self._memory_unit.capability.name,
+            "instruction": loop.mnemonic(self._memory_unit),
+            "threads": len(self._walks),
+            "method": {
+                "stores": None if self._access is MemoryAccess.Read else stores,
+                "streams": loop.streams,
+                "lines_a_turn": loop.lines,
+                "prefetch_bytes": loop.prefetch_bytes,
+                **self._pool_facts,
+            },
+        }

@@ -1,0 +1,143 @@
+"""Sizing the CPU's memory probes: windows, pools, and whether they fit."""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Sequence
+from functools import cache, cached_property
+
+from nkctl.backends.cpu.codegen import ir, table
+from nkctl.backends.cpu.codegen.instruction import MemoryUnit
+from nkctl.backends.cpu.codegen.memory import LINE_BYTES
+from nkctl.backends.cpu.detect import host_architecture
+from nkctl.backends.cpu.jit import load_ir
+from nkctl.backends.cpu.machine.model import Machine, Processor
+from nkctl.backends.cpu.team import Team
+from nkctl.capabilities.flag import Capability
+from nkctl.data.errors import UnsupportedError, UsageError
+from nkctl.data.units import format_bytes
+from nkctl.probes import windows
+from nkctl.probes.host.choice import best_row
+from nkctl.probes.host.latency import LatencyWorkload, chase_bytes
+from nkctl.probes.host.memory import MemoryWorkload, candidate_loops, split_lines
+from nkctl.probes.host.pool import Pool
+from nkctl.probes.modes import MemoryAccess
+from nkctl.probes.workload import Case, Settings, Workload
+
+_SMALLEST_WARM_BYTES = 4 * 2**10
+_SMALLEST_CHASE_BYTES = 16 * 2**10
+
+
+@cache
+def _scale(unit: MemoryUnit) -> int:
+    if not unit.scalable:
+        return 1
+    module = load_ir(ir.scale_function(ir.VECTOR_SCALE), unit.capability)
+    return int(module.function("scale", ctypes.c_int64)())
+
+
+class MemoryCases:
+    def __init__(
+        self,
+        machine: Machine,
+        processors: Sequence[Processor],
+        enabled: Capability,
+        settings: Settings,
+        warnings: list[str],
+    ) -> None:
+        self._threads, self._enabled, self._quick = len(processors), enabled, settings.quick
+        self._warnings = warnings
+        self._cache_bytes = machine.last_level_cache_bytes(machine.affinity)
+        self._pool = Pool()
+
+    @cached_property
+    def units(self) -> list[MemoryUnit]:
+        """A vector that does not divide a cache line cannot move a window of whole lines."""
+        enabled = [
+            u for u in table.memory_units(host_architecture()) if u.capability in self._enabled
+        ]
+        return [unit for unit in enabled if LINE_BYTES % (unit.width * _scale(unit)) == 0]
+
+    def curve_sizes(self, probe: str, access: MemoryAccess | None) -> list[int]:
+        if probe == "memory-curve" and access:
+            return windows.cold_curve_sizes(self._cache_bytes, self._quick, access)
+        # The last point is the first that is surely past the caches.
+        past_caches = windows.smallest_cold_bytes(self._cache_bytes)
+        if probe == "memory-latency":
+            return windows.doubling(_SMALLEST_CHASE_BYTES, 4 * past_caches - 1, 4)
+        return windows.doubling(_SMALLEST_WARM_BYTES * self._threads, 2 * past_caches - 1)
+
+    def check_size(self, case: Case) -> None:
+        assert case.bytes is not None
+        least = LINE_BYTES * (case.access.buffers if case.access else 2)
+        if case.bytes < least:
+            raise UsageError(f"{case.probe} needs at least {least} bytes, not {case.bytes}")
+        shortage = self._shortage(case, windows.smallest_cold_bytes(self._cache_bytes))
+        if shortage:
+            raise UsageError(f"{case.probe} of {format_bytes(case.bytes)} does not fit: {shortage}")
+
+    def _windows(self, case: Case, access: MemoryAccess) -> list[int]:
+        default = windows.default_window_bytes(self._cache_bytes, self._quick)
+        whole = default if case.bytes is None else case.bytes // access.buffers
+        return split_lines(whole, self._threads)
+
+    def _buffer_sizes(self, case: Case, access: MemoryAccess, pool_bytes: int) -> list[int]:
+        """Each thread's buffer: one window if warm, else whole windows to fill its share."""
+        own = self._windows(case, access)
+        if case.probe == "cache-curve":
+            return own
+        share = -(-pool_bytes // len(own))
+        cold_share = -(-windows.smallest_cold_bytes(self._cache_bytes) // len(own))
+        return [max(share // window, -(-cold_share // window)) * window for window in own]
+
+    def _shortage(self, case: Case, pool_bytes: int) -> str | None:
+        if case.access is None:
+            return self._pool.shortage(chase_bytes(case.bytes or 0))
+        sizes = self._buffer_sizes(case, case.access, pool_bytes) * case.access.buffers
+        return self._pool.shortage(sum(sizes), len(sizes))
+
+    def prepare(self, case: Case, team: Team) -> Workload:
+        pool_bytes = windows.pool_bytes(self._cache_bytes, self._quick)
+        if self._shortage(case, pool_bytes):
+            # The pool is not a size that anybody asked for, so it may shrink while it stays cold.
+            pool_bytes = windows.smallest_cold_bytes(self._cache_bytes)
+        shortage = self._shortage(case, pool_bytes)
+        if shortage:
+            smaller = case.bytes is None and not self._quick
+            raise UnsupportedError(shortage + ("; --quick uses less" if smaller else ""))
+        if case.access is None:
+            assert case.bytes is not None
+            self._pool.release()
+            cached = case.bytes < windows.smallest_cold_bytes(self._cache_bytes)
+            return LatencyWorkload(team, case.bytes, cached)
+        return self._bandwidth(case, case.access, team, pool_bytes)
+
+    def _bandwidth(self, case: Case, access: MemoryAccess, team: Team, pool_bytes: int) -> Workload:
+        unit = best_row(self.units, case.capability)
+        if unit is None:
+            raise UnsupportedError("the tier has no loads and stores of its own")
+        cold = case.probe != "cache-curve"
+        if cold and self._cache_bytes is None:
+            assumed = format_bytes(pool_bytes // windows.COLD_FACTOR)
+            self._warnings.append(
+                "this system does not give its cache sizes; the memory figures are cold only if "
+                f"the last-level caches total {assumed} or less"
+            )
+        sizes = self._buffer_sizes(case, access, pool_bytes)
+        buffers = self._pool.take(team, access, sizes)
+        pool_facts = {
+            "cold": cold,
+            "pool_bytes": sum(sizes) * access.buffers,
+            "last_level_cache_bytes": self._cache_bytes,
+            "huge_page_fraction": self._pool.huge_page_fraction(access),
+        }
+        own_windows = self._windows(case, access)
+        workload = MemoryWorkload(
+            team, access, buffers, own_windows, unit, _scale(unit), pool_facts
+        )
+        loops = candidate_loops(access, unit, cold, self._quick)
+        workload.choose_loop(loops, rounds=2 if self._quick else 4)
+        return workload
+
+    def close(self) -> None:
+        self._pool.release()

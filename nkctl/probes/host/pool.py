@@ -1,0 +1,99 @@
+"""The memory that the memory probes share: a source and a destination for each thread."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from nkctl.backends.cpu.machine import read_machine
+from nkctl.backends.cpu.pages import HUGE_PAGE_BYTES, Words, allocate_words, huge_page_fraction
+from nkctl.backends.cpu.team import Team
+from nkctl.data.errors import UnsupportedError
+from nkctl.data.units import format_bytes
+from nkctl.probes.modes import MemoryAccess
+
+SIDES = {
+    MemoryAccess.Read: ("source",),
+    MemoryAccess.Write: ("destination",),
+    MemoryAccess.Copy: ("source", "destination"),
+}
+# Left for the interpreter, the compiler, page tables and the result checks.
+_RESERVE_BYTES = 48 * 2**20
+_BLOCK_WORDS = 2**15
+
+
+def _fill_randomly(words: Words, seed: int) -> None:
+    """A random block under a new random key each time, which runs at the speed of memory."""
+    random = np.random.default_rng(seed)
+    block = random.integers(0, 2**64, _BLOCK_WORDS, np.uint64)
+    starts = range(0, words.size, _BLOCK_WORDS)
+    for start, key in zip(starts, random.integers(0, 2**64, len(starts), np.uint64), strict=True):
+        part = words[start : start + _BLOCK_WORDS]
+        np.bitwise_xor(block[: part.size], key, out=part)
+
+
+class Pool:
+    """Touching memory for the first time is slow, so buffers stay for the next probe."""
+
+    def __init__(self) -> None:
+        self._buffers: dict[str, list[Words]] = {}
+        self._huge_fractions: dict[str, float | None] = {}
+
+    def _held_bytes(self) -> int:
+        return sum(words.nbytes for side in self._buffers.values() for words in side)
+
+    def shortage(self, nbytes: int, pieces: int = 1) -> str | None:
+        """Why `nbytes` in place of the pool's buffers would not fit, if they would not."""
+        machine = read_machine()
+        if machine.usable_memory_bytes is None:
+            return None
+        room = machine.usable_memory_bytes + self._held_bytes() - _RESERVE_BYTES
+        if nbytes + pieces * HUGE_PAGE_BYTES <= room:
+            return None
+        limit = machine.limits.memory_bytes
+        bound = limit and machine.usable_memory_bytes == machine.limits.memory_free_bytes
+        under = f" under the memory limit of {format_bytes(limit)}" if limit and bound else ""
+        return f"it needs {format_bytes(nbytes)}, and {format_bytes(max(room, 0))} is free{under}"
+
+    def take(self, team: Team, access: MemoryAccess, sizes: list[int]) -> dict[str, list[Words]]:
+        """The sides that `access` uses: `sizes[i]` bytes each, first touched by member i."""
+        sides = SIDES[access]
+        needed, pieces = sum(sizes) * len(sides), len(sizes) * len(sides)
+        shortage = self.shortage(needed, pieces)
+        if shortage:
+            raise UnsupportedError(shortage)
+        for side, held in list(self._buffers.items()):
+            if side in sides:
+                stays = len(held) >= len(sizes) and all(
+                    words.nbytes >= size for words, size in zip(held, sizes, strict=False)
+                )
+            else:
+                stays = not self.shortage(needed + self._held_bytes(), pieces)
+            del held
+            if not stays:
+                del self._buffers[side]
+        for side in sides:
+            if side not in self._buffers:
+                self._allocate(team, side, sizes)
+        return {
+            side: [self._buffers[side][member][: size // 8] for member, size in enumerate(sizes)]
+            for side in sides
+        }
+
+    def _allocate(self, team: Team, side: str, sizes: list[int]) -> None:
+        def touch(member: int) -> Words:
+            words = allocate_words(sizes[member])
+            if side == "source":
+                _fill_randomly(words, member)
+            else:
+                words[::512] = 1
+            return words
+
+        self._buffers[side] = team.on_each(touch, len(sizes))
+        self._huge_fractions[side] = huge_page_fraction(self._buffers[side])
+
+    def huge_page_fraction(self, access: MemoryAccess) -> float | None:
+        known = [f for side in SIDES[access] if (f := self._huge_fractions.get(side)) is not None]
+        return min(known, default=None)
+
+    def release(self) -> None:
+        self._buffers.clear()

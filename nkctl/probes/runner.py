@@ -1,0 +1,107 @@
+"""Running cases on a device: prepare, sample, verify, and turn each into a Result."""
+
+from __future__ import annotations
+
+from contextlib import closing
+from importlib import import_module
+from typing import Any
+
+from nkctl.backends import registry
+from nkctl.backends.contract import Device
+from nkctl.data.errors import UnsupportedError, WrongResultError
+from nkctl.probes.cases import Request, case_id, mode_of, plan
+from nkctl.probes.catalogue import PROBES
+from nkctl.probes.modes import ThroughputMode
+from nkctl.probes.result import Result
+from nkctl.probes.sampling import QUICK, THOROUGH, Effort, sample
+from nkctl.probes.workload import Case, Settings, Suite, Workload
+
+# A limit rests on a measured or reported clock, which is itself good to about this much.
+_LIMIT_TOLERANCE = 1.02
+
+
+def open_suite(device: Device, settings: Settings) -> Suite:
+    module = import_module(f"nkctl.probes.{device.probe_family}.suite")
+    suite: Suite = module.open_suite(device, settings)
+    return suite
+
+
+def measure_workload(workload: Workload, effort: Effort, **fields: Any) -> Result:
+    """Sample and verify `workload`. `fields` are the Result's `id`, `device`, `probe` and more."""
+    fields["unit"] = workload.unit
+    try:
+        spread = sample(workload.run, effort)
+        workload.verify()
+    except WrongResultError as error:
+        ran = {key: workload.details().get(key) for key in ("capability", "instruction", "threads")}
+        return Result(**{**fields, **ran}, status="failed", reason=str(error))
+
+    def figure(seconds: float) -> float:
+        count = workload.ops_count
+        return seconds / count if workload.unit == "s" else count / seconds
+
+    fields.update(workload.details())
+    value = figure(spread.median)
+    low, high = sorted((figure(spread.low), figure(spread.high)))
+    if workload.unit == "B/s" and fields.get("bytes") is None:
+        fields["bytes"] = workload.ops_count
+    if fields["probe"].startswith("compute") and fields.get("clock_hz") and fields.get("threads"):
+        fields["ops_per_cycle"] = value / (fields["clock_hz"] * fields["threads"])
+    return Result(
+        **fields,
+        status="ok",
+        value=value,
+        best=figure(spread.fastest),
+        low=low,
+        high=high,
+        ops_count=workload.ops_count,
+        samples=spread.samples,
+        settled=spread.settled,
+        verified=True,
+    )
+
+
+def run_case(case: Case, device: Device, suite: Suite) -> Result:
+    fields: dict[str, Any] = {
+        "id": case_id(case),
+        "device": device.id,
+        "probe": case.probe,
+        "mode": mode_of(case),
+        "dtype": case.dtype,
+        "capability": case.capability and case.capability.name,
+        "access": case.access and case.access.word,
+        "bytes": case.bytes,
+        "unit": PROBES[case.probe].unit,
+    }
+    try:
+        with closing(suite.prepare(case)) as workload:
+            result = measure_workload(
+                workload, QUICK if suite.settings.quick else THOROUGH, **fields
+            )
+    except UnsupportedError as error:
+        return Result(**fields, status="unsupported", reason=str(error))
+    except WrongResultError as error:
+        return Result(**fields, status="failed", reason=str(error))
+    if result.value and result.limit and result.value > result.limit * _LIMIT_TOLERANCE:
+        suite.warnings.append(
+            f"{device.id} {result.id} is above its limit ({result.limit_basis}); "
+            "the hardware is not what it says, or the figure is wrong"
+        )
+    return result
+
+
+def measure(
+    mode: ThroughputMode,
+    device: str | Device = "cpu",
+    *,
+    threads: int | None = None,
+    quick: bool = False,
+) -> Result:
+    """Measure `mode` afresh. What the device cannot do is a Result whose status says so.
+
+    A working set that is too small to move or too large to fit raises ValueError.
+    """
+    chosen = device if isinstance(device, Device) else registry.device_named(str(device))
+    with closing(open_suite(chosen, Settings(quick, threads))) as suite:
+        [case] = plan(Request(modes=[mode]), suite)
+        return run_case(case, chosen, suite)

@@ -1,0 +1,61 @@
+"""The arithmetic of cold memory probes, for any device."""
+
+from __future__ import annotations
+
+import math
+
+from nkctl.probes.modes import DEFAULT_BUFFER_BYTES, MemoryAccess
+
+# A pool this many times all last-level caches has lost a line before the window returns to it.
+COLD_FACTOR = 4
+SMALLEST_CURVE_BYTES = 8 * 2**10
+_GOLDEN_SECTION = (3 - math.sqrt(5)) / 2
+
+
+def smallest_cold_bytes(cache_bytes: int | None) -> int:
+    """The smallest cold buffer, in whole MiB. With the caches unknown it is the default one."""
+    if not cache_bytes:
+        return DEFAULT_BUFFER_BYTES
+    return -(-COLD_FACTOR * cache_bytes // 2**20) * 2**20
+
+
+def pool_bytes(cache_bytes: int | None, quick: bool) -> int:
+    """The size of each buffer that the window moves through."""
+    return max(smallest_cold_bytes(cache_bytes), 0 if quick else DEFAULT_BUFFER_BYTES)
+
+
+def default_window_bytes(cache_bytes: int | None, quick: bool) -> int:
+    """One buffer's part of a pass of `memory`, `memory-read` or `memory-write`."""
+    return min(DEFAULT_BUFFER_BYTES, pool_bytes(cache_bytes, quick))
+
+
+def doubling(first: int, last: int, factor: int = 2) -> list[int]:
+    """`first`, then `factor` times more at each step, up to `last`."""
+    sizes = [first]
+    while sizes[-1] * factor <= last:
+        sizes.append(sizes[-1] * factor)
+    return sizes
+
+
+def cold_curve_sizes(cache_bytes: int | None, quick: bool, access: MemoryAccess) -> list[int]:
+    return doubling(SMALLEST_CURVE_BYTES, default_window_bytes(cache_bytes, quick) * access.buffers)
+
+
+def hop_for(slots: int) -> int:
+    """How many windows on the next pass starts, in a pool of `slots` windows.
+
+    Were it the very next window, a prefetcher would already have run on into it, and a small
+    window would measure one long stream. The hop visits every window once before any twice, and
+    reaches a window's neighbours as many passes away as it can.
+    """
+
+    def passes_to_neighbour(hop: int) -> int:
+        steps = pow(hop, -1, slots)
+        return min(steps, slots - steps)
+
+    if slots == 1:
+        return 0
+    middle = round(slots * _GOLDEN_SECTION)
+    near = range(max(1, middle - min(32, middle // 2)), min(slots, middle + 32))
+    hops = [hop for hop in near if math.gcd(hop, slots) == 1] or [1]
+    return max(hops, key=lambda hop: min(passes_to_neighbour(hop), hop, slots - hop))
