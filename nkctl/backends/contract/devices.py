@@ -54,6 +54,10 @@ class Device(ABC):
         storage = _allocate(self._allocate, count * element.itemsize, self.id)
         return Buffer(self.driver, self, count, element, storage)
 
+    @abstractmethod
+    def free_bytes(self) -> int | None:
+        """The most that new device buffers can hold in all, as far as it is known."""
+
     def copy_compatible(self, other: Device) -> bool:
         """Whether a stream can copy straight between this device's buffers and `other`'s."""
         return other is self

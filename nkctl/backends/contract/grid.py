@@ -20,10 +20,8 @@ class GridLimits(NamedTuple):
     largest_group: int
     memory_bytes: int
     largest_buffer_bytes: int
-    # All of the last-level cache, or None where the driver does not say.
+    # All of the last-level cache, or None where the driver cannot be trusted to say.
     cache_bytes: int | None
-    # The device's memory is the host's, so a container's limit applies to it.
-    shares_host_memory: bool
     # A core runs a group's threads one after another, as a CPU driver does, not side by side.
     threads_take_turns: bool
 
@@ -61,6 +59,9 @@ class Dialect(ABC):
     @abstractmethod
     def kernel(self, name: str, parameters: Sequence[Parameter], body: str) -> str:
         """An entry point. `body` sees the u32s `worker`, its index in the grid, and `workers`."""
+
+    def program(self, name: str, parameters: Sequence[Parameter], body: str) -> str:
+        return f"{self.prelude}\n\n{self.kernel(name, parameters, body)}\n"
 
     def why_no_arithmetic(self, dtype: str) -> str:
         return f"the device has no {dtype} arithmetic"

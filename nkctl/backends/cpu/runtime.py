@@ -11,6 +11,7 @@ import numpy as np
 from nkctl.backends import registry
 from nkctl.backends.contract import ONE, Argument, Buffer, Bytes, Device, Driver, Extent, Kernel
 from nkctl.backends.contract.buffers import pageable_bytes
+from nkctl.backends.cpu.machine import read_machine
 from nkctl.backends.cpu.streams import CpuStream
 from nkctl.data.errors import UsageError
 
@@ -58,6 +59,9 @@ class CpuDevice(Device):
         from nkctl.backends.cpu.jit import load_ir
 
         return CpuKernel(self, entry, load_ir(source).function(entry, None, ctypes.c_void_p))
+
+    def free_bytes(self) -> int | None:
+        return read_machine().usable_memory_bytes
 
     def _allocate(self, nbytes: int) -> Bytes:
         return pageable_bytes(nbytes)

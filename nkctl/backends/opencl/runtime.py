@@ -6,12 +6,14 @@ import contextlib
 import functools
 import threading
 import weakref
+from typing import Any
 
 import numpy as np
 
 from nkctl.backends import registry
 from nkctl.backends.contract import Bytes, Device, DeviceError, Driver
 from nkctl.backends.contract.grid import GridDevice, GridLimits
+from nkctl.backends.cpu.machine import read_machine
 from nkctl.backends.opencl import detect
 from nkctl.backends.opencl.dialect import OpenClDialect
 from nkctl.backends.survey import DeviceInfo
@@ -45,8 +47,8 @@ class OpenClDevice(GridDevice):
             largest_group=properties["largest_group"] or 1,
             memory_bytes=properties["memory_bytes"] or 0,
             largest_buffer_bytes=properties["largest_buffer_bytes"] or 0,
-            cache_bytes=properties["cache_bytes"] or None,
-            shares_host_memory=is_cpu or bool(properties["unified_memory"]),
+            # What a driver calls its cache is the L1 on many GPUs, and one of a CPU's several L3s.
+            cache_bytes=_host_cache_bytes() if is_cpu else None,
             threads_take_turns=is_cpu,
         )
         extensions = (properties["extensions"] or "").split()
@@ -88,10 +90,18 @@ class OpenClDevice(GridDevice):
     def compile(self, source: str, entry: str) -> OpenClKernel:
         return OpenClKernel(self, self._build(source), entry)
 
+    def free_bytes(self) -> int | None:
+        """OpenCL tells only the total. Memory that is the host's is under a container's limit."""
+        total = self.limits.memory_bytes
+        if self._properties["unified_memory"] or self.limits.threads_take_turns:
+            on_host = read_machine().usable_memory_bytes
+            return total if on_host is None else min(total, on_host)
+        return total
+
     def _allocate(self, nbytes: int) -> cl.Buffer:
         return self._create_buffer(nbytes, cl.mem_flags.READ_WRITE)
 
-    def _create_buffer(self, nbytes: int, flags: cl.mem_flags) -> cl.Buffer:
+    def _create_buffer(self, nbytes: int, flags: int) -> cl.Buffer:
         largest = self.limits.largest_buffer_bytes
         try:
             # OpenCL has no empty buffer.
@@ -104,8 +114,10 @@ class OpenClDevice(GridDevice):
         """Drivers pin the memory of a buffer that they allocate on the host, while it is mapped."""
         buffer = self._create_buffer(nbytes, cl.mem_flags.READ_WRITE | cl.mem_flags.ALLOC_HOST_PTR)
         queue, access = self._mapping_queue, cl.map_flags.READ | cl.map_flags.WRITE
+        # pyopencl's stub leaves out the event that comes with the array.
+        map_buffer: Any = cl.enqueue_map_buffer
         try:
-            mapped, _ = cl.enqueue_map_buffer(queue, buffer, access, 0, (buffer.size,), np.uint8)
+            mapped, _ = map_buffer(queue, buffer, access, 0, (buffer.size,), np.uint8)
         except cl.Error as error:
             raise MemoryError(str(error)) from None
         weakref.finalize(mapped, _unmap, mapped.base, queue).atexit = False
@@ -117,6 +129,11 @@ class OpenClDevice(GridDevice):
     def _mapping_queue(self) -> cl.CommandQueue:
         """Apart from every stream, so that allocating never waits for queued work."""
         return self.create_queue()
+
+
+def _host_cache_bytes() -> int | None:
+    machine = read_machine()
+    return machine.last_level_cache_bytes(each.id for each in machine.processors)
 
 
 def _unmap(mapping: cl.MemoryMap, queue: cl.CommandQueue) -> None:

@@ -1,0 +1,189 @@
+"""`nkctl stream`."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import click
+
+from nkctl.commands.options import device_option, emits_report
+from nkctl.commands.progress import progress_bar
+from nkctl.data.errors import UsageError
+from nkctl.data.names import look_up, split_list
+from nkctl.data.report import Report
+from nkctl.data.units import parse_bytes, parse_quantity
+from nkctl.files.output import check_writable, write_atomically
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_LONGEST_TIMEOUT_SECONDS = 7 * 24 * 3600
+
+
+class _SuggestingGroup(click.Group):
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
+        return look_up(cmd_name, self.commands, "stream command")
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+
+@click.group(
+    cls=_SuggestingGroup,
+    invoke_without_command=True,
+    short_help="Check, measure and drive execution streams.",
+)
+@click.pass_context
+def stream(context: click.Context) -> None:
+    """Check, measure and drive execution streams: the queues in which a device runs copies and
+    kernels.
+
+    This is not the STREAM benchmark. For memory bandwidth, use `nkctl bench memory`.
+
+    \b
+    Examples:
+      nkctl stream check
+      nkctl stream bench -d opencl:0
+      nkctl stream run plan.yaml --trace trace.json
+    """
+    if context.invoked_subcommand is None:
+        click.echo(context.get_help())
+
+
+def _timeout_option(default: str, of_what: str) -> Callable[[F], F]:
+    def seconds(context: click.Context, option: click.Parameter, text: str) -> float:
+        value = parse_quantity(text, "s").value
+        if not 0 < value <= _LONGEST_TIMEOUT_SECONDS:
+            raise UsageError(f"--timeout must be more than 0 s and at most a week, not {text}")
+        return value
+
+    return click.option(
+        "--timeout",
+        default=default,
+        callback=seconds,
+        metavar="TIME",
+        help=f"Give up on {of_what} after this long. Default: {default}.",
+    )
+
+
+@stream.command(short_help="Try the ordering and copy guarantees on each device.")
+@device_option()
+@_timeout_option("60s", "a device")
+@emits_report
+def check(device_names: tuple[str, ...], timeout: float) -> Report:
+    """Try the ordering and copy guarantees of streams on each device. Exits 1 if one is broken."""
+    from nkctl.streams.check import check_streams
+
+    with progress_bar() as progress:
+        return check_streams(device_names, timeout, progress)
+
+
+@stream.command(short_help="Measure transfers, overlap, and event and sync latency.")
+@device_option()
+@click.option(
+    "--bytes", "size_lists", multiple=True, metavar="SIZES", help="Copy sizes, such as 64KiB,1GiB."
+)
+@click.option("--quick", is_flag=True, help="Fewer sizes and samples.")
+@_timeout_option("5min", "a device")
+@emits_report
+def bench(
+    device_names: tuple[str, ...], size_lists: tuple[str, ...], quick: bool, timeout: float
+) -> Report:
+    """Measure transfers by size and kind of host buffer, how well a copy and a kernel overlap,
+    and the latency of events and syncs. The data of every copy is checked.
+
+    For STREAM-like memory bandwidth, use `nkctl bench memory`.
+    """
+    from nkctl.streams.bench import bench_streams
+
+    sizes = [parse_bytes(text) for text in split_list(size_lists)]
+    if 0 in sizes or (size_lists and not sizes):
+        raise UsageError("--bytes needs sizes of at least 1 byte")
+    with progress_bar() as progress:
+        return bench_streams(device_names, sizes, quick, timeout, progress)
+
+
+@stream.command(short_help="Run a plan of copies and waits, and draw its timeline.")
+@click.argument("plan_path", metavar="PLAN")
+@device_option("cpu:0")
+@click.option("--trace", metavar="FILE", help="Write a Chrome trace, which Perfetto opens.")
+@click.option(
+    "--save",
+    "save_texts",
+    multiple=True,
+    metavar="BUFFER=FILE",
+    help="Write a buffer's final contents as .npy or .npz. Repeats.",
+)
+@_timeout_option("10min", "the plan")
+@emits_report
+def run(
+    plan_path: str,
+    device_names: tuple[str, ...],
+    trace: str | None,
+    save_texts: tuple[str, ...],
+    timeout: float,
+) -> Report:
+    """Run the steps of the YAML or JSON file PLAN on one device, and draw their timeline.
+
+    The whole plan is checked first. Two streams that touch one range with no wait between them
+    get a warning.
+
+    \b
+    buffers:
+      a: {where: host, shape: [1024], dtype: f32, fill: arange}
+      x: {shape: [1024], dtype: f32}
+      b: {where: host, shape: [1024], dtype: f32}
+    steps:
+      - {stream: up, copy: {from: a, to: x}}
+      - {stream: down, wait: up}
+      - {stream: down, copy: {from: x, to: b}}
+    """
+    from nkctl.backends import registry
+    from nkctl.backends.isolation import ChildDiedError, ChildTimeoutError, call_in_child
+    from nkctl.files.document import read_document
+    from nkctl.streams.execute import run_plan
+    from nkctl.streams.trace import chrome_trace
+
+    saves = _read_saves(save_texts)
+    output = click.get_current_context().params["output"]
+    _check_outputs([*saves, trace, None if output == "-" else output], plan_path)
+    document = read_document(plan_path)
+    devices = registry.select(device_names or ["cpu:0"]).devices
+    if len(devices) != 1:
+        listed = ", ".join(info.id for info in devices)
+        raise UsageError(f"a plan runs on one device; choose one of {listed}")
+    try:
+        report = call_in_child(run_plan, document, devices[0].id, saves, timeout=timeout)
+    except (ChildDiedError, ChildTimeoutError) as error:
+        raise type(error)(f"{document.source} did not finish on {devices[0].id}: {error}") from None
+    if trace is not None:
+        write_atomically(trace, chrome_trace(report.body).encode())
+    return report
+
+
+def _read_saves(texts: Sequence[str]) -> dict[str, list[str]]:
+    """The names of the buffers to save, by file."""
+    saves: dict[str, list[str]] = {}
+    for text in dict.fromkeys(texts):
+        name, _, path = text.partition("=")
+        if not name or not path:
+            raise UsageError(f"--save takes BUFFER=FILE, such as b=b.npy, not {text!r}")
+        # A shell leaves a tilde alone after `name=`.
+        path = os.path.expanduser(path)
+        saves.setdefault(path, []).append(name)
+        if len(saves[path]) > 1 and not path.lower().endswith(".npz"):
+            raise UsageError(f"--save names {path} twice; several buffers need a .npz file")
+    return saves
+
+
+def _check_outputs(paths: Sequence[str | None], plan_path: str) -> None:
+    taken = {os.path.realpath(plan_path): "the plan itself"}
+    for path in paths:
+        if path is None:
+            continue
+        check_writable(path)
+        target = os.path.realpath(path)
+        if target in taken and target != os.devnull:
+            raise UsageError(f"{path} cannot be written: it is {taken[target]}")
+        taken[target] = "named for another output too"

@@ -1,0 +1,70 @@
+"""A plan's timeline: one lane for each stream, then the steps."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from nkctl.data.units import format_bytes, format_rate, format_seconds
+from nkctl.formats.views import Block, Column, Table, Text
+
+Step = dict[str, Any]
+
+# With a stream's name beside it, a lane fits in 60 columns.
+_CELLS = 44
+_MOST_ROWS = 50
+_MARKS = {"wait": ".", "copy": "#"}
+_OTHER_MARK = "="
+_COLUMNS = (
+    Column("line", numeric=True),
+    Column("stream"),
+    Column("step"),
+    Column("start", numeric=True),
+    Column("took", numeric=True),
+    Column("size", numeric=True, expendable=2),
+    Column("rate", numeric=True, expendable=1),
+)
+
+
+def view(body: dict[str, Any]) -> list[Block]:
+    steps, seconds = body["steps"], body["seconds"]
+    by_stream: dict[str, list[Step]] = {name: [] for name in body["streams"]}
+    for step in steps:
+        by_stream[step["stream"]].append(step)
+    kinds = dict.fromkeys(step["kind"] for step in steps)
+    legend = "  ".join(f"{_MARKS.get(kind, _OTHER_MARK)} {kind}" for kind in kinds)
+    lanes: list[list[str | Text]] = [[name, _lane(own, seconds)] for name, own in by_stream.items()]
+    lanes.append(["", Text("0" + format_seconds(seconds).rjust(_CELLS + 1), "quiet")])
+    lanes.append(["", Text(legend, "quiet")])
+    blocks: list[Block] = [
+        Table(f"{body['device']}  {body['name']}", (Column(""), Column("")), lanes),
+        Table("", _COLUMNS, [_row(step) for step in steps[:_MOST_ROWS]]),
+    ]
+    notes = [f"saved {each['buffer']} to {each['file']}" for each in body["saved"]]
+    if len(steps) > _MOST_ROWS:
+        notes.insert(0, f"{len(steps) - _MOST_ROWS} more steps are in --json and --trace")
+    return [*blocks, Text("\n".join(notes), "quiet")] if notes else blocks
+
+
+def _lane(steps: Sequence[Step], seconds: float) -> str:
+    """Every step takes at least one cell, and work is drawn over waiting."""
+    cells = [" "] * _CELLS
+    scale = _CELLS / seconds if seconds else 0.0
+    for step in sorted(steps, key=lambda step: step["kind"] != "wait"):
+        first = min(_CELLS - 1, round(step["start"] * scale))
+        last = max(first + 1, min(_CELLS, round(step["end"] * scale)))
+        cells[first:last] = _MARKS.get(step["kind"], _OTHER_MARK) * (last - first)
+    return f"|{''.join(cells)}|"
+
+
+def _row(step: Step) -> list[str | Text]:
+    took, size = step["end"] - step["start"], step["bytes"]
+    return [
+        str(step["line"]),
+        step["stream"],
+        f"{step['kind']} {step['label']}",
+        format_seconds(step["start"]) if step["start"] else "0",
+        format_seconds(took),
+        "" if size is None else format_bytes(size),
+        format_rate(size / took, "B/s") if size and took > 0 else "",
+    ]

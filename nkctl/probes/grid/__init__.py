@@ -1,0 +1,1 @@
+"""The probes of GPU-shaped devices, written once for every dialect."""

@@ -1,0 +1,87 @@
+"""Sizing a grid for a device, and timing launches by the device's clock."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from nkctl.backends.contract import Argument, Kernel
+from nkctl.backends.contract.grid import GridDevice
+from nkctl.data.errors import UnsupportedError, WrongResultError
+
+# A multiple of every SIMD width, and small enough for any register file.
+_GROUP_SIZE = 256
+# Eight such groups are all that a multiprocessor holds at once.
+_GROUPS_A_UNIT = 8
+# The host also waits for the queue, so it sees more time than the device, but not this much more.
+_LEAST_SHARE_OF_HOST_TIME = 0.1
+_MOST_SHARE_OF_HOST_TIME = 1.1
+
+
+class Grid(NamedTuple):
+    groups: int
+    group_size: int
+
+    @property
+    def workers(self) -> int:
+        return self.groups * self.group_size
+
+
+def grid_for(device: GridDevice, kernel: Kernel, most_workers: int | None = None) -> Grid:
+    """A grid that fills the device with equal shares, or fewer groups where there is less work."""
+    limits = device.limits
+    if limits.threads_take_turns:
+        groups, size = limits.compute_units, 1
+    else:
+        groups = limits.compute_units * _GROUPS_A_UNIT
+        size = min(_GROUP_SIZE, kernel.largest_group or limits.largest_group)
+    if most_workers is not None:
+        groups = max(1, min(groups, most_workers // size))
+    return Grid(groups, size)
+
+
+def as_u32(passes: int) -> np.uint32:
+    if passes >= 2**32:
+        raise WrongResultError("the kernel's time does not grow with its work")
+    return np.uint32(passes)
+
+
+class Launcher:
+    """Launches one kernel on one grid, and holds the device's clock against the host's."""
+
+    def __init__(self, device: GridDevice, kernel: Kernel, grid: Grid) -> None:
+        self.grid = grid
+        self._stream, self._kernel = device.default_stream, kernel
+        self._on_device = self._on_host = self._best_share = 0.0
+
+    def time(self, launches: Sequence[Sequence[Argument]]) -> float:
+        """Seconds for one launch with each list of arguments, back to back."""
+        stream = self._stream
+        groups, group_size = (self.grid.groups, 1, 1), (self.grid.group_size, 1, 1)
+        began = time.perf_counter()
+        start = stream.record()
+        for arguments in launches:
+            stream.launch(self._kernel, arguments, groups, group_size)
+        end = stream.record()
+        stream.sync_with_host()
+        on_host = time.perf_counter() - began
+        on_device = end.seconds_since(start)
+        self._on_device += on_device
+        self._on_host += on_host
+        self._best_share = max(self._best_share, on_device / on_host)
+        return on_device
+
+    def check_clock(self) -> None:
+        """Some drivers give their times in ticks, and call them nanoseconds."""
+        too_fast = self._on_device > self._on_host * _MOST_SHARE_OF_HOST_TIME
+        if too_fast or self._best_share < _LEAST_SHARE_OF_HOST_TIME:
+            raise UnsupportedError(
+                f"the device's clock cannot be trusted: it gave {self._on_device:.3g} s "
+                f"for work that took {self._on_host:.3g} s by the host's"
+            )
+
+    def method(self) -> dict[str, object]:
+        return {"timer": "device events", **self.grid._asdict()}

@@ -1,0 +1,120 @@
+"""Sizing a grid device's memory probes: windows, pools, and whether they fit."""
+
+from __future__ import annotations
+
+from nkctl.backends.contract.grid import GridDevice
+from nkctl.data.errors import UnsupportedError, UsageError
+from nkctl.data.units import format_bytes
+from nkctl.probes import windows
+from nkctl.probes.grid.latency import LatencyWorkload, link_bytes
+from nkctl.probes.grid.memory import WORKLOADS
+from nkctl.probes.grid.pool import Pool
+from nkctl.probes.modes import MemoryAccess
+from nkctl.probes.workload import Case, Workload
+
+_SMALLEST_WARM_BYTES = 16 * 2**10
+# Kernels index with 32 bits: by line, or in the chase by word.
+_MOST_INDICES = 2**31
+# The rest is for the driver, a display, and the checks.
+_USABLE_FRACTION = 0.8
+# Where the caches are unknown: the largest on a consumer card, or more on a card with more memory.
+_ASSUMED_CACHE_BYTES = 128 * 2**20
+_MEMORY_TO_ASSUMED_CACHE = 512
+
+
+class MemoryCases:
+    def __init__(self, device: GridDevice, quick: bool, warnings: list[str]) -> None:
+        self._device, self._quick, self._warnings = device, quick, warnings
+        limits = device.limits
+        self._cache_bytes = limits.cache_bytes or max(
+            _ASSUMED_CACHE_BYTES, limits.memory_bytes // _MEMORY_TO_ASSUMED_CACHE
+        )
+        self._cold_bytes = windows.smallest_cold_bytes(self._cache_bytes)
+        self._line_bytes = device.dialect.line_bytes
+        self._pool = Pool(device)
+
+    def _room(self, access: MemoryAccess | None) -> int:
+        """The largest that each buffer of a probe can be, in whole MiB."""
+        limits, free = self._device.limits, self._device.free_bytes()
+        total = limits.memory_bytes
+        if free is not None:
+            total = min(total, free + self._pool.held_bytes)
+        # The chase has two more copies of its links, on the host, while it lays them out.
+        share = int(total * _USABLE_FRACTION) // (access.buffers if access else 3)
+        indexable = _MOST_INDICES * (self._line_bytes if access else 4)
+        return min(share, limits.largest_buffer_bytes, indexable) // 2**20 * 2**20
+
+    def curve_sizes(self, probe: str, access: MemoryAccess | None) -> list[int]:
+        if probe == "memory-curve" and access:
+            sizes = windows.cold_curve_sizes(self._cache_bytes, self._quick, access)
+        elif probe == "memory-latency":
+            # The last point is the first that is surely past the caches.
+            sizes = windows.doubling(_SMALLEST_WARM_BYTES, 4 * self._cold_bytes - 1, 4)
+        else:
+            sizes = windows.doubling(_SMALLEST_WARM_BYTES, 2 * self._cold_bytes - 1)
+        most = self._room(access) * (access.buffers if access else 1)
+        return [size for size in sizes if size <= most] or sizes[:1]
+
+    def check_size(self, case: Case) -> None:
+        assert case.bytes is not None
+        access = case.access
+        least = self._line_bytes * access.buffers if access else 2 * link_bytes(self._device)
+        if case.bytes < least:
+            raise UsageError(f"{case.probe} needs at least {least} bytes, not {case.bytes}")
+        if shortage := self._shortage(case.bytes // (access.buffers if access else 1), access):
+            raise UsageError(f"{case.probe} of {format_bytes(case.bytes)} does not fit: {shortage}")
+
+    def _shortage(self, buffer_bytes: int, access: MemoryAccess | None) -> str | None:
+        room = self._room(access)
+        if buffer_bytes <= room:
+            return None
+        return (
+            f"it needs buffers of {format_bytes(buffer_bytes)}, "
+            f"and {self._device.id} has room for {format_bytes(room)}"
+        )
+
+    def _require(self, buffer_bytes: int, access: MemoryAccess | None) -> None:
+        if shortage := self._shortage(buffer_bytes, access):
+            raise UnsupportedError(shortage)
+
+    def prepare(self, case: Case) -> Workload:
+        if case.access is None:
+            assert case.bytes is not None
+            self._require(case.bytes, None)
+            self._pool.release()
+            return LatencyWorkload(self._device, case.bytes, case.bytes < self._cold_bytes)
+        access, cold = case.access, case.probe != "cache-curve"
+        lines = self._window_bytes(case, access) // self._line_bytes
+        window = lines * self._line_bytes
+        slots = self._cold_slots(window, access) if cold else 1
+        self._require(window * slots, access)
+        workload = WORKLOADS[access](self._pool, lines, slots, cold)
+        workload.facts = {"bytes": case.bytes or workload.ops_count}
+        # Some drivers finish compiling at the first launch.
+        workload.run(1)
+        return workload
+
+    def _window_bytes(self, case: Case, access: MemoryAccess) -> int:
+        if case.bytes is not None:
+            return case.bytes // access.buffers
+        default = windows.default_window_bytes(self._cache_bytes, self._quick)
+        return max(2**20, min(default, self._room(access)))
+
+    def _cold_slots(self, window: int, access: MemoryAccess) -> int:
+        """The pool is not a size that anybody asked for, so it may shrink while it stays cold."""
+        fewest = -(-self._cold_bytes // window)
+        wanted = max(fewest, windows.pool_bytes(self._cache_bytes, self._quick) // window)
+        slots = max(1, min(wanted, self._room(access) // window))
+        if slots >= fewest:
+            return slots
+        if self._device.limits.cache_bytes:
+            return fewest
+        self._warnings.append(
+            f"{self._device.id} does not give its cache sizes and has little memory; its figures "
+            "are cold only if its last-level cache is "
+            f"{format_bytes(slots * window // windows.COLD_FACTOR)} or less"
+        )
+        return slots
+
+    def close(self) -> None:
+        self._pool.release()

@@ -1,0 +1,140 @@
+"""The source of each probe kernel. It needs a dialect, and no device."""
+
+from __future__ import annotations
+
+from nkctl.backends.contract.grid import Dialect, Parameter
+from nkctl.data.dtypes import ELEMENT_TYPES
+
+# Enough independent chains for two units with a latency of 6, in 16 registers with the operands.
+CHAINS = 12
+# Steps of each chain in one pass, so that the loop's own instructions are few. It is even.
+STEPS = 16
+# Workers take their operands from a table of this many.
+OPERAND_SETS = 64
+# A window is walked in this many parts at once, which keeps that many accesses in flight.
+PARTS = 4
+LOADS_A_PASS = 16
+
+
+def count_source(dialect: Dialect) -> str:
+    return dialect.program("count", [Parameter("counter", "u32", "out")], "    counter[0] += 1u;")
+
+
+def compute_source(dialect: Dialect, dtype: str) -> str:
+    """`operands` has rows of OPERAND_SETS: the multiplier, the addend, then each chain's start.
+
+    An integer chain adds its neighbour, not the addend: a compiler may fold repeated integer
+    steps with the same operands into one, as it may not for floats.
+    """
+    arithmetic = dialect.arithmetic[dtype]
+    vector = arithmetic.type_name
+
+    def step(chain: int) -> str:
+        addend = "addend" if ELEMENT_TYPES[dtype].is_float else f"x{(chain + 1) % CHAINS}"
+        return arithmetic.multiply_add.format(a=f"x{chain}", b="multiplier", c=addend)
+
+    chains = range(CHAINS)
+    lines = [
+        f"const u32 own = worker % {OPERAND_SETS}u;",
+        f"const {vector} multiplier = operands[own], addend = operands[{OPERAND_SETS} + own];",
+        *(f"{vector} x{k} = operands[{(k + 2) * OPERAND_SETS} + own];" for k in chains),
+        "for (u32 pass = 0; pass < passes; pass++) {",
+        *(f"    x{k} = {step(k)};" for _ in range(STEPS) for k in chains),
+        "}",
+        *(f"results[{k} * workers + worker] = x{k};" for k in chains),
+    ]
+    parameters = [
+        Parameter("operands", vector, "in"),
+        Parameter("results", vector, "out"),
+        Parameter("passes", "u32"),
+    ]
+    return dialect.program("multiply_add", parameters, _indented(lines))
+
+
+def memory_source(dialect: Dialect, threads_take_turns: bool) -> str:
+    """`fill_pool`, `read_pool`, `write_pool` and `copy_pool`, which all walk windows alike."""
+    source, target = Parameter("source", "line", "in"), Parameter("target", "line", "out")
+    sums, salt = Parameter("sums", "line", "out"), Parameter("salt", "u32")
+    route = [Parameter(name, "u32") for name in ("lines", "slots", "hop", "slot", "passes")]
+
+    def kernel(name: str, own: list[Parameter], before: str, visit: str, after: str = "") -> str:
+        body = [before, *_walk(visit, threads_take_turns), after]
+        return dialect.kernel(name, [*own, *route], _indented([line for line in body if line]))
+
+    kernels = [
+        kernel(
+            "fill_pool",
+            [source, target, Parameter("period", "u32")],
+            "",
+            "target[{at}] = source[({at}) % period];",
+        ),
+        kernel(
+            "read_pool",
+            [source, sums],
+            "line sum = splat(0u);",
+            "sum = sum + source[{at}];",
+            "sums[worker] = sums[worker] + sum;",
+        ),
+        kernel(
+            "write_pool",
+            [source, target, salt],
+            "const line pattern = source[0];",
+            "target[{at}] = pattern * splat({at} + salt);",
+        ),
+        kernel(
+            "copy_pool",
+            [source, target, salt],
+            "const line salts = splat(salt);",
+            "target[{at}] = source[{at}] + salts;",
+        ),
+    ]
+    return "\n\n".join([dialect.prelude, *kernels]) + "\n"
+
+
+def _walk(visit: str, threads_take_turns: bool) -> list[str]:
+    """Visits each line of `passes` windows once, beginning with the window `slot`."""
+    if threads_take_turns:
+        # A core's prefetcher wants one thread to take consecutive lines.
+        share = [
+            "const u32 share = (part + workers - 1) / workers;",
+            "const u32 begin = worker * share, step = 1;",
+            "const u32 end = begin + share < part ? begin + share : part;",
+        ]
+    else:
+        # Neighbouring threads take neighbouring lines, which the hardware merges into one access.
+        share = ["const u32 begin = worker, step = workers, end = part;"]
+    return [
+        f"const u32 part = lines / {PARTS};",
+        *share,
+        "u32 window = slot;",
+        "for (u32 pass = 0; pass < passes; pass++) {",
+        "    const u32 base = window * lines;",
+        "    for (u32 i = base + begin; i < base + end; i += step) {",
+        *(f"        {visit.format(at=f'i + {part} * part')}" for part in range(PARTS)),
+        "    }",
+        f"    for (u32 i = {PARTS} * part + worker; i < lines; i += workers)",
+        f"        {visit.format(at='base + i')}",
+        "    window += hop;",
+        "    if (window >= slots) window -= slots;",
+        "}",
+    ]
+
+
+def chase_source(dialect: Dialect) -> str:
+    lines = [
+        "u32 at = place[0];",
+        "for (u32 pass = 0; pass < passes; pass++) {",
+        *["    at = links[at];"] * LOADS_A_PASS,
+        "}",
+        "place[0] = at;",
+    ]
+    parameters = [
+        Parameter("links", "u32", "in"),
+        Parameter("place", "u32", "out"),
+        Parameter("passes", "u32"),
+    ]
+    return dialect.program("chase", parameters, _indented(lines))
+
+
+def _indented(lines: list[str]) -> str:
+    return "\n".join(f"    {line}" for line in lines)

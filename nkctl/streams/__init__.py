@@ -1,0 +1,1 @@
+"""Execution streams: guarantees to check, transfers to measure, and plans to run."""
