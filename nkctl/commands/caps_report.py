@@ -60,13 +60,14 @@ class CapsReport(Report):
 
     def add_verification(self) -> None:
         from nkctl.probes.opinions import second_opinions
-        from nkctl.probes.verify import verify_device
+        from nkctl.probes.verify import verify_accelerator, verify_cpu
 
         checks = self.body["checks"] = []
         self.body["second_opinions"] = []
         try:
             for device in self._devices:
-                for check in verify_device(device):
+                verify = verify_cpu if device.id in self._cpus else verify_accelerator
+                for check in verify(device):
                     checks.append(check)  # One by one, so that an interrupt keeps them.
             for cpu in self._cpus.values():
                 self.body["second_opinions"] = second_opinions(cpu)
@@ -80,7 +81,7 @@ class CapsReport(Report):
         self._judge([check["verdict"] for check in checks] or ["inconclusive"])
 
     def _answers(self, bits: Sequence[Capability]) -> list[dict[str, Any]]:
-        from nkctl.backends.requirements import Subject, answers_about
+        from nkctl.backends.capability_answers import Subject, answers_about
 
         subjects = [
             Subject(device, self._cpus.get(device.id), entry.get("source"))

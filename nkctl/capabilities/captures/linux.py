@@ -59,20 +59,23 @@ def _read_list(
     field: Field, details: dict[str, str]
 ) -> tuple[str, frozenset[str] | None, bool] | None:
     """The architecture, its flags, and whether more may have followed."""
-    # In /proc/cpuinfo a list is never a processor's last line, though in old lscpu it is.
-    is_cut = field.is_unfinished and "processor" in details
+    # An lscpu that wraps its lists has more to say after them.
+    is_cut = field.is_unfinished or (field.is_last and bool(field.wrapped))
+    # So has /proc/cpuinfo, so there an unfinished line surely ends inside a word.
+    ends_in_fragment = field.is_unfinished and "processor" in details
     if field.key.lower() == "isa" and field.value.lower().startswith(("rv64", "rv32")):
         isa = "".join([field.value, *map(str.strip, field.wrapped)])
-        words = riscv64.isa_words(isa.rpartition("_")[0] or isa[:-1] if is_cut else isa)
-        return f"riscv{isa[2:4]}", frozenset(words), is_cut
+        words = riscv64.isa_words(isa)
+        whole_words = words[:-1] if ends_in_fragment else words
+        return f"riscv{isa[2:4]}", frozenset(whole_words), is_cut
     words = field.words(_KNOWN_WORDS)
     architecture = _architecture_of(field.key.lower(), words)
     if architecture is None:
         return None
     if architecture == "x86_64":
         # Decoding can tell from the order of x86 flags what a cut may hide, so doubt is cheap.
-        is_cut = field.is_unfinished or (field.is_last and ("wp" in details or bool(field.wrapped)))
-    elif is_cut:
+        is_cut = is_cut or (field.is_last and "wp" in details)
+    if ends_in_fragment:
         words.pop()
     if words and words[-1].endswith(_ELLIPSES):
         words, is_cut = words[:-1], True

@@ -24,6 +24,8 @@ def read_cores(text: str) -> list[Snapshot]:
             values[field.key] = " ".join(field.value.split())
     name = values.get("machdep.cpu.brand_string")
     if _is_x86(values):
+        if "Apple" in (name or ""):
+            values = {x86_64.TRANSLATED: "1", **values}
         return [Snapshot("x86_64", name, flags_may_be_cut=list_is_cut, sysctl=values)]
     if any(key.startswith(("hw.optional.arm", "hw.optional.neon")) for key in values):
         is_cut = not any(key in values for key in _LAST_ARM_KEYS)
@@ -33,6 +35,8 @@ def read_cores(text: str) -> list[Snapshot]:
 
 def _is_x86(values: dict[str, str]) -> bool:
     """Under Rosetta the Arm keys are there too, and describe the chip rather than the process."""
+    if values.get(x86_64.TRANSLATED) == "0" and values.get("hw.optional.arm64") == "1":
+        return False
     if "1" in (values.get(key) for key in (x86_64.TRANSLATED, "hw.optional.sse2")):
         return True
     return any(key in values for key in x86_64.FALLBACK_SYSCTL_KEYS)

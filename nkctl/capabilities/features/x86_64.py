@@ -84,12 +84,12 @@ _LINUX_ORDER = {
     (7, 0, EBX): ("xsaveopt", "xsavec", "cqm_llc"),
     (7, 1, EAX): ("clzero", "xsaveerptr", "wbnoinvd", "dtherm", "arat", "npt", "umip", "pku"),
     (7, 0, ECX): ("la57", "rdpid", "overflow_recov", "fsrm"),
-    (7, 0, EDX): ("flush_l1d", "arch_capabilities", "sme", "sev", "debug_swap"),
+    (7, 0, EDX): ("flush_l1d", "arch_capabilities", "sev", "debug_swap"),
 }
 LINUX_WORDS = frozenset(
     [feature.linux for feature in FEATURES.values()]
     + [word for words in _LINUX_ORDER.values() for word in words]
-    + ["fpu", "tsc", "lm", "fma4", "smep"]
+    + ["fpu", "tsc", "lm", "fma4"]
 )
 
 _MACOS_AVX512 = "hw.optional.avx512f"

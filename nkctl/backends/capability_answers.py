@@ -1,0 +1,70 @@
+"""Whether devices have the capabilities that somebody asks about, and why not."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from nkctl.backends.survey import DeviceInfo, Survey
+from nkctl.capabilities.decode import Cpu
+from nkctl.capabilities.explain import Explanation, explain
+from nkctl.capabilities.flag import Capability
+from nkctl.capabilities.rules import architecture_of
+from nkctl.capabilities.settings import disabled_capabilities
+
+
+class Subject(NamedTuple):
+    """A device of this machine, or the CPU of the capture in `source`."""
+
+    device: DeviceInfo
+    cpu: Cpu | None = None
+    source: str | None = None
+
+
+def answers_about(
+    bit: Capability, subjects: Sequence[Subject], surveys: Sequence[Survey]
+) -> list[dict[str, Any]]:
+    """One answer for each device of the kind that `bit` is about, or one that there is none."""
+    answers = [
+        _answer(bit, subject.device.id, subject.source, _explain(bit, subject))
+        for subject in subjects
+        if _concerns(bit, subject)
+    ]
+    return answers or [_answer(bit, None, None, Explanation("absent", _no_device(bit, surveys)))]
+
+
+def _answer(
+    bit: Capability, device: str | None, source: str | None, explanation: Explanation
+) -> dict[str, Any]:
+    return {"name": bit.name, "device": device, "source": source, **explanation.to_json()}
+
+
+def _is_cpu_bit(bit: Capability) -> bool:
+    return bit == Capability.SERIAL or architecture_of(bit) is not None
+
+
+def _concerns(bit: Capability, subject: Subject) -> bool:
+    if subject.cpu is not None:
+        return _is_cpu_bit(bit)
+    return bit in subject.device.compiled | subject.device.detected
+
+
+def _explain(bit: Capability, subject: Subject) -> Explanation:
+    if subject.cpu is not None:
+        return explain(subject.cpu, bit)
+    device = subject.device
+    if bit in device.enabled:
+        return Explanation("enabled", f"the driver reports it for {device.name}")
+    if bit not in device.detected:
+        return Explanation("absent", f"{device.name} is of a generation without it")
+    if bit not in device.compiled:
+        return Explanation("not-compiled", "nkctl has no kernel for it, or no compiler for those")
+    named = "it" if bit in disabled_capabilities() else "a bit that it needs"
+    return Explanation("disabled", f"it is detected, but NKCTL_DISABLE names {named}")
+
+
+def _no_device(bit: Capability, surveys: Sequence[Survey]) -> str:
+    for survey in surveys:
+        if survey.reason and (bit in survey.compiled or survey.name.upper() == bit.name):
+            return f"there is no {survey.name} device: {survey.reason}"
+    return f"it is a {'CPU' if _is_cpu_bit(bit) else 'GPU'} bit that none of these devices can have"
