@@ -19,16 +19,16 @@ from nkctl.data.errors import CompileError, UnavailableError
 class _Baseline(NamedTuple):
     triple: str
     cpu: str = ""
-    features: tuple[str, ...] = ()
+    features: str = ""
     abi: str = ""
 
 
 _BASELINES = {
     "x86_64": _Baseline("x86_64-unknown-linux-gnu"),
     "aarch64": _Baseline("aarch64-unknown-linux-gnu"),
-    "riscv64": _Baseline("riscv64-unknown-linux-gnu", "", ("m", "a", "f", "d", "c"), "lp64d"),
+    "riscv64": _Baseline("riscv64-unknown-linux-gnu", "", "+m +a +f +d +c", "lp64d"),
     "ppc64le": _Baseline("powerpc64le-unknown-linux-gnu", "pwr8"),
-    "loongarch64": _Baseline("loongarch64-unknown-linux-gnu", "generic-la64", ("d",), "lp64d"),
+    "loongarch64": _Baseline("loongarch64-unknown-linux-gnu", "generic-la64", "+d -lsx", "lp64d"),
     "wasm32": _Baseline("wasm32-unknown-unknown"),
 }
 
@@ -53,10 +53,10 @@ def _machine(target: Target, in_process: bool) -> Any:
     llvm = _llvm()
     baseline = _BASELINES.get(target.architecture, _Baseline(""))
     triple = llvm.get_process_triple() if in_process else baseline.triple
-    features = [*baseline.features, *llvm_features(target.capabilities)]
+    features = baseline.features.split() + [f"+{f}" for f in llvm_features(target.capabilities)]
     return llvm.Target.from_triple(triple).create_target_machine(
         cpu=baseline.cpu,
-        features=",".join(f"+{feature}" for feature in features),
+        features=",".join(features),
         opt=2,
         codemodel="jitdefault" if in_process else "default",
         jit=in_process,

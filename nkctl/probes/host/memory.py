@@ -62,9 +62,7 @@ def candidate_loops(
 ) -> list[MemoryLoop]:
     shapes = _COLD_SHAPES[access] if cold else _WARM_SHAPES
     loops = (
-        MemoryLoop(
-            access.word, streams, lines, streaming and bool(unit.streaming_store), ahead, cold
-        )
+        MemoryLoop(access.word, streams, lines, streaming and unit.streaming_stores, ahead, cold)
         for streams, lines, streaming, ahead in shapes[: _QUICK_SHAPES if quick else None]
     )
     return list(dict.fromkeys(loops))
@@ -152,7 +150,7 @@ class MemoryWorkload(Workload):
         stores = "streaming" if loop.streaming_stores else "plain"
         return {
             "capability": self._memory_unit.capability.name,
-            "instruction": loop.mnemonic(self._memory_unit),
+            "instruction": loop.instructions(self._memory_unit.width * self._scale),
             "threads": len(self._walks),
             "method": {
                 "stores": None if self._access is MemoryAccess.Read else stores,

@@ -65,7 +65,7 @@ INSTRUCTIONS = (
     _fp8("e5m2", 0b000_000),
     fused(C.SVE, "f64", "fmla", 16, _CHAINS, scalable=True),
     fused(C.SVE, "f32", "fmla", 16, _CHAINS, scalable=True),
-    vector_i32(C.SVE, "mla", 16, _CHAINS, scalable=True),
+    vector_i32(C.SVE, "mad", 16, _CHAINS, scalable=True),
     _sve(C.SVE, "i8", "sdot", 4),
     fused(C.SVEHALF, "f16", "fmla", 16, _CHAINS, scalable=True),
     _sve(C.SVESDOT, "i8", "smmla", 8, "mmla"),
@@ -81,7 +81,8 @@ INSTRUCTIONS = (
 )
 
 MEMORY_UNITS = (
-    MemoryUnit(C.SERIAL, 8, "ldp", "stp"),
-    MemoryUnit(C.NEON, 32, "ldp", "stp", "stnp"),
-    MemoryUnit(C.SVE, 16, "ldr", "str", "stnt1d", scalable=True),
+    MemoryUnit(C.SERIAL, 8),
+    # A pair of registers, as LDP and STNP move them.
+    MemoryUnit(C.NEON, 32, streaming_stores=True),
+    MemoryUnit(C.SVE, 16, streaming_stores=True, scalable=True),
 )

@@ -145,8 +145,6 @@ class MemoryUnit(NamedTuple):
 
     capability: Capability
     width: int
-    load: str
-    store: str
-    # The store that passes by the caches and so spares the read of the line, where there is one.
-    streaming_store: str | None = None
+    # Stores that pass by the caches, and so spare the read of the line that they fill.
+    streaming_stores: bool = False
     scalable: bool = False

@@ -25,6 +25,6 @@ INSTRUCTIONS = (
     ),
 )
 MEMORY_UNITS = (
-    MemoryUnit(C.SERIAL, 8, "ld.d", "st.d"),
-    MemoryUnit(C.LOONGSONASX, 32, "xvld", "xvst"),
+    MemoryUnit(C.SERIAL, 8),
+    MemoryUnit(C.LOONGSONASX, 32),
 )

@@ -18,6 +18,12 @@ LINE_BYTES = 64
 _SUMS = 4
 _PAGE_BYTES = 4096
 _STAGGERED_FROM_BYTES = 16 * _PAGE_BYTES
+# Were the mask a constant, the code generator would turn some streaming stores into plain ones.
+_SVE_EVERY_LANE = (
+    "%lanes = call <vscale x 2 x i1> @llvm.aarch64.sve.whilelo(i64 0, i64 %window_bytes)"
+)
+# A copy loads this many vectors before it stores them; more would not fit in the registers.
+_COPY_BATCH = 8
 
 
 class Field(IntEnum):
@@ -50,9 +56,11 @@ class MemoryLoop(NamedTuple):
     # A cold pass finishes before the next begins, as one kernel would before another.
     fenced: bool = True
 
-    def mnemonic(self, unit: MemoryUnit) -> str:
-        store = unit.streaming_store if self.streaming_stores else unit.store
-        return {"read": unit.load, "write": f"{store}"}.get(self.access, f"{unit.load}+{store}")
+    def instructions(self, width: int) -> str:
+        """In words, because the code generator picks among moves that do the same."""
+        store = "streaming store" if self.streaming_stores else "store"
+        moves = {"read": "load", "write": store}.get(self.access, f"load+{store}")
+        return f"{8 * width}-bit {moves}"
 
 
 def memory_source(loop: MemoryLoop, unit: MemoryUnit, architecture: str, scale: int = 1) -> str:
@@ -84,6 +92,7 @@ class _Generator:
             "%tail.bytes = sub i64 %window_bytes, %tail.start",
             *(f"%main.start{s} = mul i64 %run, {s}" for s in range(loop.streams)),
             *self._write_constants(),
+            _SVE_EVERY_LANE if self.unit.scalable else "",
             "br label %pass",
             "pass:",
             "%left = phi i64 [%passes, %entry], [%left.next, %tail.done]",
@@ -239,6 +248,8 @@ class _Generator:
                 lines.append(f"{item} = load {vector}, ptr {item}.source, align {self.width}")
             if access == "copy":
                 stores.append(self._store(item, f"{item}.destination"))
+                if len(stores) == _COPY_BATCH:
+                    lines, stores = lines + stores, []
                 continue
             count = stream * (turn // self.width) + index
             key = f"sum{count % _SUMS}" if access == "read" else f"value{stream}"
@@ -251,6 +262,9 @@ class _Generator:
         return lines + stores
 
     def _store(self, value: str, address: str) -> str:
+        if self.loop.streaming_stores and self.unit.scalable:
+            arguments = f"{self.vector} {value}, <vscale x 2 x i1> %lanes, ptr {address}"
+            return f"call void @llvm.aarch64.sve.stnt1({arguments})"
         store = f"store {self.vector} {value}, ptr {address}, align {self.width}"
         return store + (", !nontemporal !{i32 1}" if self.loop.streaming_stores else "")
 

@@ -21,6 +21,6 @@ INSTRUCTIONS = (
     widening(C.POWERVSX, "i8", "vmsummbm", _VMSUM, 16, 24, 4),
 )
 MEMORY_UNITS = (
-    MemoryUnit(C.SERIAL, 8, "ld", "std"),
-    MemoryUnit(C.POWERVSX, 16, "lxv", "stxv"),
+    MemoryUnit(C.SERIAL, 8),
+    MemoryUnit(C.POWERVSX, 16),
 )

@@ -35,6 +35,6 @@ INSTRUCTIONS = (
     Instruction(C.RVVBB, "i32", "vcpop.v", _POPCOUNT, "popcount", "i32", 16, 2, scalable=True),
 )
 MEMORY_UNITS = (
-    MemoryUnit(C.SERIAL, 8, "ld", "sd"),
-    MemoryUnit(C.RVV, 32, "vle64.v", "vse64.v"),
+    MemoryUnit(C.SERIAL, 8),
+    MemoryUnit(C.RVV, 32),
 )

@@ -35,6 +35,6 @@ INSTRUCTIONS = (
     widening(C.V128RELAXED, "i8", "i32x4.relaxed_dot_i8x16_i7x16_add_s", _RELAXED_DOT, 16, 12, 4),
 )
 MEMORY_UNITS = (
-    MemoryUnit(C.SERIAL, 8, "i64.load", "i64.store"),
-    MemoryUnit(C.V128, 16, "v128.load", "v128.store"),
+    MemoryUnit(C.SERIAL, 8),
+    MemoryUnit(C.V128, 16),
 )

@@ -73,7 +73,7 @@ INSTRUCTIONS = (
 
 MEMORY_UNITS = (
     # SSE2 is part of x86-64 itself, and 8-byte moves cannot keep a memory bus busy.
-    MemoryUnit(C.SERIAL, 16, "movdqa", "movdqa", "movntdq"),
-    MemoryUnit(C.HASWELL, 32, "vmovdqa", "vmovdqa", "vmovntdq"),
-    MemoryUnit(C.SKYLAKE, 64, "vmovdqa64", "vmovdqa64", "vmovntdq"),
+    MemoryUnit(C.SERIAL, 16, streaming_stores=True),
+    MemoryUnit(C.HASWELL, 32, streaming_stores=True),
+    MemoryUnit(C.SKYLAKE, 64, streaming_stores=True),
 )
