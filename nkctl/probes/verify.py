@@ -44,16 +44,16 @@ def _check(device: DeviceInfo, bit: Capability, prove: Proof, fork: bool) -> Che
         instructions = call_in_child(
             _attempt, prove, device.id, bit, timeout=_TIMEOUT_SECONDS, fork=fork
         )
-        verdict, reason = "pass", None
+        verdict, detail = "pass", None
     except (ChildDiedError, ChildTimeoutError, WrongResultError) as error:
-        verdict, reason = "fail", str(error)
+        verdict, detail = "fail", str(error)
     except NkctlError as error:
-        verdict, reason = "inconclusive", str(error)
+        verdict, detail = "inconclusive", str(error)
     return {
         "name": bit.name,
         "device": device.id,
         "verdict": verdict,
-        "reason": reason,
+        "detail": detail,
         "instructions": instructions,
     }
 

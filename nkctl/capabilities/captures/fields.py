@@ -10,7 +10,7 @@ _LIST_CHARACTERS = frozenset("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWX
 _ENGLISH = frozenset(
     ("a", "and", "but", "has", "i", "is", "it", "my", "no", "not", "on", "the", "this", "with")
 )
-# Nothing wraps lines that are longer than this, or into more rows.
+# A longer line has not been wrapped, and no list fills more rows.
 _WIDEST_WRAP = 400
 _MOST_ROWS = 400
 
@@ -18,6 +18,7 @@ _MOST_ROWS = 400
 class Field(NamedTuple):
     key: str
     value: str
+    indent: int
     # The lines below it that may be the rest of its value.
     wrapped: list[str]
     is_last: bool
@@ -52,7 +53,8 @@ def read_fields(text: str) -> Iterator[Field]:
             wrapped.append(row)
             end += len(row) + 1
         colon = text.find(":", end)
-        yield Field(key.strip(), value.strip(), wrapped, colon < 0, end >= len(text))
+        indent = len(key) - len(key.lstrip())
+        yield Field(key.strip(), value.strip(), indent, wrapped, colon < 0, end >= len(text))
 
 
 def _line_end(text: str, position: int) -> int:

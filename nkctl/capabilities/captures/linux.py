@@ -22,8 +22,11 @@ def read_cores(text: str) -> list[Snapshot]:
     details: dict[str, str] = {}
     names: dict[str, None] = {}
     core_ids: dict[tuple[int, int], None] = {}
+    margin = len(text)
     for field in read_fields(text):
         key = field.key.lower()
+        if key == "architecture":
+            margin = field.indent
         if key in _CORE_ID_KEYS:
             maker, design = _number(details.get(_CORE_ID_KEYS[key], "")), _number(field.value)
             if maker is not None and design is not None and not field.is_unfinished:
@@ -32,7 +35,7 @@ def read_cores(text: str) -> list[Snapshot]:
             details[key] = field.value
             if key == "model name" and field.value not in ("", "-"):
                 names[" ".join(field.value.split())] = None
-        elif found := _read_list(field, details):
+        elif found := _read_list(field, details, is_nested=field.indent > margin):
             lists[found] = None
     if not lists:
         return _power_cores([details.get("cpu", ""), *names])
@@ -56,11 +59,11 @@ def _number(text: str) -> int | None:
 
 
 def _read_list(
-    field: Field, details: dict[str, str]
+    field: Field, details: dict[str, str], is_nested: bool
 ) -> tuple[str, frozenset[str] | None, bool] | None:
     """The architecture, its flags, and whether more may have followed."""
-    # An lscpu that wraps its lists has more to say after them.
-    is_cut = field.is_unfinished or (field.is_last and bool(field.wrapped))
+    # An lscpu that nests or wraps its lists has more to say after them.
+    is_cut = field.is_unfinished or (field.is_last and (is_nested or bool(field.wrapped)))
     # So has /proc/cpuinfo, so there an unfinished line surely ends inside a word.
     ends_in_fragment = field.is_unfinished and "processor" in details
     if field.key.lower() == "isa" and field.value.lower().startswith(("rv64", "rv32")):

@@ -16,6 +16,8 @@ from nkctl.files.text import read_text, source_name
 
 # AIDA64's dump of a 384-thread server is under 3 MiB.
 SIZE_LIMIT_BYTES = 64 << 20
+# Equal CPUs count once, so a real machine has a handful.
+_MOST_KINDS_OF_CORE = 256
 
 # Those that can show the most come first, and decide where a report holds several.
 _READERS: dict[str, Callable[[str], list[Snapshot]]] = {
@@ -42,7 +44,7 @@ _REPAIRS = (
 # Text that is plainly meant as a capture and yet has no features in it, and what to say.
 _NEAR_MISSES = (
     (r"arm_midr=", "is libcpuid's Arm dump, which does not show what the OS allows"),
-    (r'vendor_id = "', "is the decoded output of cpuid; nkctl reads that of `cpuid -r`"),
+    (r'vendor_id = "', "is the decoded output of cpuid, without its registers"),
     (r"(?m)^(?:processor\s{0,20}|Architecture):", "has no line of flags, or is cut before it"),
     (r"(?m)^(?:hw|machdep|kern)\.\w", "has no hw.optional or machdep.cpu features"),
 )
@@ -104,6 +106,10 @@ def _foreign_captures(text: str, source: str) -> dict[str, Cpu]:
     found = {}
     for name, read_cores in _READERS.items():
         if cores := read_cores(text):
+            if len(cores) > _MOST_KINDS_OF_CORE:
+                raise InputError(
+                    source, f"holds {len(cores)} different CPUs, so is not one machine"
+                )
             architectures = sorted({core.architecture for core in cores})
             if len(architectures) > 1:
                 mixture = " and ".join(architectures)

@@ -197,7 +197,7 @@ def _from_linux(snapshot: Snapshot, feature: Feature) -> Finding:
     if found.present:
         return found
     if not feature.printed:
-        return Finding(None, "Linux does not list it")
+        return Finding(None, f"mainline Linux hides '{feature.linux}'")
     if found.present is None and any(word in (snapshot.flags or ()) for word in _after(feature)):
         return word_finding(snapshot._replace(flags_may_be_cut=False), feature.linux)
     return found

@@ -1,0 +1,111 @@
+"""The flags go to real compilers, whose predefined macros tell what they turned on."""
+
+import subprocess
+import sys
+from importlib.util import find_spec
+
+import pytest
+
+from nkctl.backends.cpu.detect import host_architecture
+from nkctl.capabilities.compiler_flags import compiler_flags
+from nkctl.capabilities.flag import Capability as C
+from nkctl.capabilities.rules import RULES, with_prerequisites
+from tests.capabilities.samples import CAPTURES, GENOA_FLAGS, cpu_of, x86_cpuinfo
+from tests.support import missing, program
+
+TRIPLES = {"ppc64le": "powerpc64le-linux-gnu", "wasm32": "wasm32"}
+MACROS = {
+    C.NEON: "__ARM_NEON",
+    C.NEONHALF: "__ARM_FEATURE_FP16_VECTOR_ARITHMETIC",
+    C.NEONBFDOT: "__ARM_FEATURE_BF16",
+    C.NEONFHM: "__ARM_FEATURE_FP16_FML",
+    C.NEONSDOT: "__ARM_FEATURE_DOTPROD",
+    C.NEONFP8: "__ARM_FEATURE_FP8DOT4",
+    C.SVE: "__ARM_FEATURE_SVE",
+    C.SVESDOT: "__ARM_FEATURE_SVE_MATMUL_INT8",
+    C.SVEBFDOT: "__ARM_FEATURE_SVE_BF16",
+    C.SVE2: "__ARM_FEATURE_SVE2",
+    C.SME: "__ARM_FEATURE_SME",
+    C.SMEBI32: "__ARM_FEATURE_SME2",
+    C.HASWELL: "__AVX2__",
+    C.ALDER: "__AVXVNNI__",
+    C.SIERRA: "__AVXVNNIINT8__",
+    C.SKYLAKE: "__AVX512VL__",
+    C.ICELAKE: "__AVX512BITALG__",
+    C.GENOA: "__AVX512BF16__",
+    C.TURIN: "__AVX512VP2INTERSECT__",
+    C.SAPPHIRE: "__AVX512FP16__",
+    C.DIAMOND: "__AVX10_2__",
+    C.SAPPHIREAMX: "__AMX_INT8__",
+    C.GRANITEAMX: "__AMX_FP16__",
+    C.DIAMONDAMX: "__AMX_FP8__",
+    C.RVV: "__riscv_v",
+    C.RVVBF16: "__riscv_zvfbfwma",
+    C.RVVHALF: "__riscv_zvfh",
+    C.RVVBB: "__riscv_zvbb",
+    C.V128: "__wasm_simd128__",
+    C.V128RELAXED: "__wasm_relaxed_simd__",
+    C.POWERVSX: "__POWER9_VECTOR__",
+    C.LOONGSONASX: "__loongarch_asx",
+}
+# The bits that the architectures require of any chip with the first.
+HALF_AND_BF16 = C.NEON | C.NEONHALF | C.NEONBFDOT | C.SVE | C.SVEBFDOT
+COMES_WITH = {
+    C.NEONFHM: C.NEONHALF,
+    **dict.fromkeys((C.SVE, C.SVEHALF, C.SVESDOT, C.SVE2), C.NEON | C.NEONHALF),
+    C.SVEBFDOT: HALF_AND_BF16,
+    **dict.fromkeys((C.SME, C.SMEF64, C.SMEBI32), HALF_AND_BF16 | C.SVE2),
+    **dict.fromkeys((C.DIAMOND, C.DIAMONDAMX), C.DIAMOND | C.ICELAKE | C.GENOA),
+}
+
+
+def macros(compiler, flags):
+    command = [*compiler, *flags, "-Werror", "-dM", "-E", "-x", "c", "-"]
+    done = subprocess.run(command, input="", capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+    return {line.split()[1] for line in done.stdout.splitlines()}
+
+
+def turned_on_by_clang(architecture, mask):
+    if find_spec("ziglang") is None:
+        missing("ziglang, which holds clang, is not installed")
+    triple = TRIPLES.get(architecture, f"{architecture}-linux-gnu")
+    clang = [sys.executable, "-m", "ziglang", "clang", f"--target={triple}"]
+    defined = macros(clang, compiler_flags(architecture, mask)[0])
+    return {bit for bit, macro in MACROS.items() if macro in defined}
+
+
+@pytest.mark.parametrize("bit", RULES, ids=lambda bit: bit.name)
+def test_clang_turns_on_each_bit_and_no_other(bit):
+    mask = with_prerequisites(bit | COMES_WITH.get(bit, 0))
+    assert turned_on_by_clang(RULES[bit].architecture, mask) == {b for b in MACROS if b in mask}
+
+
+@pytest.mark.parametrize("architecture", sorted({rule.architecture for rule in RULES.values()}))
+def test_serial_turns_on_nothing(architecture):
+    assert turned_on_by_clang(architecture, C.SERIAL) == set()
+
+
+@pytest.mark.skipif(host_architecture() != "x86_64", reason="needs an x86-64 gcc")
+@pytest.mark.parametrize("lacking", ["avx512_bf16", "avx512_bitalg", "avx512vl", "fma"])
+def test_gcc_enables_nothing_that_the_capture_lacks(lacking):
+    listed = {*GENOA_FLAGS.split(), "ssse3", "sse4_1", "popcnt"} - {lacking}
+    cpu = cpu_of(x86_cpuinfo(" ".join(sorted(listed))))
+    gcc = [program("gcc")]
+    added = macros(gcc, compiler_flags("x86_64", cpu.detected)[0]) - macros(gcc, ["-march=x86-64"])
+    linux_names = {"sse3": "pni", "bmi": "bmi1", "crc32": "sse42"}
+    enabled = {name.lower().replace("_", "") for name in added if "FP_FAST" not in name}
+    assert {linux_names.get(n, n) for n in enabled} <= {n.replace("_", "") for n in listed}
+    assert ("avx2" in enabled) == (lacking != "fma")
+
+
+def test_options_that_would_bring_more_are_left_out():
+    flags, warnings = compiler_flags("aarch64", cpu_of(CAPTURES["arm sysctl"][0]).detected)
+    assert flags == ["-march=armv8-a+simd+fp16+bf16+fp16fml+dotprod"]
+    assert "leave out SME" in warnings[0]
+    assert "-mamx-avx512" not in compiler_flags("x86_64", with_prerequisites(C.DIAMONDAMX))[0]
+
+
+def test_recent_options_name_the_compilers_that_take_them():
+    [warning] = compiler_flags("x86_64", with_prerequisites(C.SIERRA))[1]
+    assert "gcc 13" in warning and "NKCTL_DISABLE=sierra" in warning

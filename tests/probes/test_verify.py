@@ -1,0 +1,101 @@
+import json
+import os
+import signal
+import subprocess
+import time
+
+import pytest
+
+from nkctl.backends.cpu import detect
+from nkctl.capabilities.flag import Capability
+from nkctl.commands.caps_report import of_this_machine
+from nkctl.data.errors import CompileError, WrongResultError
+from nkctl.probes import verify
+from tests.emulation import emulated_python
+from tests.support import nkctl_json, run_nkctl
+
+on_x86 = pytest.mark.skipif(detect.host_architecture() != "x86_64", reason="needs x86-64")
+
+
+def fake_library(folder, name, source):
+    (folder / f"{name}.py").write_text(f"import os, signal\n{source}\n")
+    return {"PYTHONPATH": str(folder)}
+
+
+def test_every_enabled_bit_runs_and_py_cpuinfo_is_asked():
+    report = nkctl_json("caps", "-d", "cpu", "--verify")
+    assert [check["name"] for check in report["checks"]] == report["devices"][0]["enabled"]["names"]
+    assert all(check["verdict"] == "pass" and check["instructions"] for check in report["checks"])
+    assert report["second_opinions"][0]["name"] == "py-cpuinfo"
+    assert report["second_opinions"][0]["status"] != "failed"
+
+
+# A CPUID that promises AVX-VNNI, as a careless hypervisor's might.
+LYING_CPUID = """
+from nkctl.backends.cpu import detect
+from nkctl.cli import main
+from nkctl.probes import opinions
+snapshot, _ = detect.read_snapshot()
+snapshot.cpuid[7, 0] = (1, *snapshot.cpuid[7, 0][1:])
+snapshot.cpuid[7, 1] = (1 << 4, 0, 0, 0)
+detect._host_snapshot = lambda: (snapshot, [])
+opinions.second_opinions = lambda cpu: []
+main()
+"""
+
+
+@on_x86
+def test_a_real_illegal_instruction_becomes_a_row_and_exit_1():
+    python = emulated_python("x86_64", "Haswell")
+    command = [*python, "-c", LYING_CPUID, "caps", "-d", "cpu", "--verify", "--json"]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=300)
+    checks = {c["name"]: (c["verdict"], c["detail"]) for c in json.loads(done.stdout)["checks"]}
+    assert checks == {
+        "SERIAL": ("pass", None),
+        "HASWELL": ("pass", None),
+        "ALDER": ("fail", "killed by SIGILL"),
+    }
+    assert done.returncode == 1
+
+
+def raising(error):
+    def prove(device_id, bit):
+        raise error
+
+    return prove
+
+
+@pytest.mark.parametrize(
+    ("prove", "verdict", "exit_code"),
+    [
+        (raising(WrongResultError("wrong")), "fail", 1),
+        (lambda device_id, bit: time.sleep(5), "fail", 1),
+        (raising(CompileError("refused")), "inconclusive", 3),
+        (raising(ImportError("no llvmlite")), "inconclusive", 3),
+        (lambda device_id, bit: os.kill(os.getppid(), signal.SIGINT), None, 130),
+    ],
+    ids=["wrong answer", "hang", "compile error", "missing library", "interrupt"],
+)
+def test_nothing_but_a_right_answer_passes(monkeypatch, prove, verdict, exit_code):
+    monkeypatch.setattr(verify, "_prove_on_cpu", prove)
+    monkeypatch.setattr(verify, "_load_compiler", lambda: None)
+    monkeypatch.setattr(verify, "_TIMEOUT_SECONDS", 0.3 if exit_code == 1 else 60)
+    monkeypatch.setattr("nkctl.probes.opinions.second_opinions", lambda cpu: [])
+    report = of_this_machine(["cpu"])
+    report.add_verification()
+    assert report.exit_code == exit_code
+    assert {check["verdict"] for check in report.body["checks"]} == {verdict} - {None}
+
+
+@on_x86
+def test_disagreements_are_named_and_a_library_that_faults_is_outlived(tmp_path):
+    fake_library(tmp_path, "cpuinfo", "os.kill(os.getpid(), signal.SIGILL)")
+    ours = Capability.HASWELL in detect.cpu_capabilities_detected()
+    answers = {"serial": True, "haswell": not ours, "neon": True, "sve2p1": True}
+    source = f"__version__ = '7'\nget_capabilities = lambda: {answers}"
+    done = run_nkctl("caps", "-d", "cpu", "--verify", env=fake_library(tmp_path, "numkong", source))
+    shown = " ".join(done.stdout.split())
+    assert done.returncode == 0
+    assert "py-cpuinfo failed killed by SIGILL" in shown
+    assert "numkong 7 disagrees it claims NEON" in shown
+    assert f"it {'misses' if ours else 'claims'} HASWELL" in shown
