@@ -8,6 +8,7 @@ from typing import Any
 from nkctl.data.dtypes import ELEMENT_TYPES
 from nkctl.data.units import format_bytes, format_rate, format_seconds
 from nkctl.formats.views import Bar, Bars, Block, Column, Table, Text
+from nkctl.formats.views.checks import check_blocks
 from nkctl.probes.catalogue import PROBES
 
 Entry = dict[str, Any]
@@ -26,7 +27,8 @@ _TONES = {"unsupported": "quiet", "failed": "bad", "timeout": "bad"}
 
 def view(body: dict[str, Any]) -> list[Block]:
     names = {device["id"]: device["name"] for device in body.get("devices", [])}
-    return result_blocks(body["results"], names) or [Text("No results.")]
+    blocks = result_blocks(body["results"], names) or [Text("No results.")]
+    return [*blocks, *check_blocks(body)]
 
 
 def figure(entry: Entry, value: float) -> str:
