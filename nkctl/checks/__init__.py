@@ -1,0 +1,1 @@
+"""Verdicts on measured runs: rules, baselines, health and comparison."""
