@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import faulthandler
 import os
 import pickle
 import signal
@@ -75,6 +76,8 @@ def _answer(channel: BinaryIO, function: Callable[..., Any], arguments: Any) -> 
             import resource
 
             resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        # The parent reports a fault; a fork would otherwise print its parent's stack as well.
+        faulthandler.disable()
         # Whatever a driver prints must stay out of the parent's result.
         os.dup2(2, 1)
         try:

@@ -66,11 +66,11 @@ def judge(requirement: Requirement, devices: Sequence[dict[str, Any]]) -> dict[s
         subjects = [{"id": requirement.device or requirement.backend, "count": len(subjects)}]
     found = [(subject["id"], *_field(subject, requirement.field)) for subject in subjects]
     wrong = [entry for entry in found if not _holds(requirement, *entry[1:])]
-    detail = "; ".join(f"{id} {name} is {_show(name, value)}" for id, name, value in wrong or found)
+    reason = "; ".join(f"{id} {name} is {_show(name, value)}" for id, name, value in wrong or found)
     return {
         "name": requirement.text,
         "verdict": "pass" if found and not wrong else "fail",
-        "detail": detail or f"there is no {requirement.device or requirement.backend} device",
+        "reason": reason or f"there is no {requirement.device or requirement.backend} device",
     }
 
 

@@ -38,6 +38,8 @@ class Result:
     limit_basis: str | None = None
     clock_hz: float | None = None
     ops_per_cycle: float | None = None
+    # Rises when a probe changes so that its old figures no longer compare with its new ones.
+    method_version: int = 1
     # How the figure was taken, where the probe had a choice: store kind, pool size, page size.
     method: dict[str, Any] = field(default_factory=dict)
 

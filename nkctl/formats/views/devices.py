@@ -30,7 +30,7 @@ def view(body: Entry) -> list[Block]:
             [
                 Text(c["verdict"], "good" if c["verdict"] == "pass" else "bad"),
                 c["name"],
-                c["detail"],
+                c["reason"],
             ]
             for c in body["checks"]
         ]

@@ -1,0 +1,115 @@
+"""nkctl's CPU figures beside likwid-bench's best kernel for the same work and threads.
+
+The two take turns, so that a change in the machine's load falls on both alike. A ratio is the
+median of the turns' ratios. Exits 1 if a one-thread target is missed.
+"""
+
+import argparse
+import json
+import re
+import statistics
+import subprocess
+import sys
+from typing import NamedTuple
+
+import nkctl
+from nkctl.backends.cpu.topology import usable_cpus
+
+
+class Work(NamedTuple):
+    arguments: tuple[str, ...]
+    # With {} for the instruction set's suffix.
+    likwid_kernels: tuple[str, ...]
+    likwid_bytes: str
+    likwid_iterations: int
+    target: float
+
+
+def compute(dtype, kernel):
+    return Work(("compute-direct", "--dtype", dtype), (kernel,), "16kB", 400_000, 0.98)
+
+
+WORK = {
+    "f32": compute("f32", "peakflops_sp_{}_fma"),
+    "f64": compute("f64", "peakflops_{}_fma"),
+    "read": Work(("memory-read",), ("load_{}", "sum_{}", "load_mem", "clload"), "512MB", 16, 0.98),
+    "write": Work(
+        ("memory-write",), ("store_mem_{}", "store_{}", "store_mem_sse"), "512MB", 16, 1.0
+    ),
+    "copy": Work(("memory",), ("copy_mem_{}", "copy_{}", "copy_mem_sse"), "1GB", 12, 1.15),
+}
+LEAST_SHARE_OF_LIMIT = 0.95
+
+
+def ours(arguments, threads):
+    command = [sys.executable, "-m", "nkctl", "bench", "-d", "cpu", "--json", "--threads"]
+    done = subprocess.run([*command, str(threads), *arguments], capture_output=True)
+    return json.loads(done.stdout)["results"]
+
+
+def likwid(kernel, work, threads):
+    group = f"N:{work.likwid_bytes}:{threads}"
+    command = ["likwid-bench", "-t", kernel, "-W", group, "-i", str(work.likwid_iterations)]
+    text = subprocess.run(command, capture_output=True, text=True).stdout
+    found = re.search(rf"{'MFlops' if 'flops' in kernel else 'MByte'}/s:\s+([0-9.]+)", text)
+    return float(found[1]) * 1e6 if found else 0.0
+
+
+def best_kernel(work, threads):
+    wide = nkctl.Capability.SKYLAKE in nkctl.cpu_capabilities_enabled()
+    suffixes = ("avx", "avx512") if wide else ("avx",)
+    kernels = {pattern.format(suffix) for pattern in work.likwid_kernels for suffix in suffixes}
+    rate, kernel = max((likwid(kernel, work, threads), kernel) for kernel in kernels)
+    if not rate:
+        sys.exit(f"likwid-bench ran none of {', '.join(sorted(kernels))}")
+    return kernel
+
+
+def compare(name, threads, rounds):
+    work = WORK[name]
+    kernel = best_kernel(work, threads)
+    turns = [
+        (ours(work.arguments, threads)[0], likwid(kernel, work, threads)) for _ in range(rounds)
+    ]
+    ratio = statistics.median(entry["value"] / theirs for entry, theirs in turns)
+    own = statistics.median(entry["value"] for entry, _ in turns)
+    peer = statistics.median(theirs for _, theirs in turns)
+    over_limit = any(entry["limit"] and entry["best"] > entry["limit"] for entry, _ in turns)
+    missed = over_limit or (threads == 1 and ratio < work.target)
+    print(
+        f"{name:<6}{threads:>3} threads  nkctl {own / 1e9:7.1f}  likwid {peer / 1e9:7.1f} "
+        f"{kernel:<26} ratio {ratio:.3f}"
+        + (f"  (at least {work.target})" if threads == 1 else "")
+        + ("  ABOVE THE LIMIT" if over_limit else "  MISSED" if missed else ""),
+        flush=True,
+    )
+    return missed
+
+
+def dot_products():
+    """likwid-bench has no such kernels, so they are set against the core's own limit."""
+    missed = False
+    for entry in ours(("compute-direct", "--dtype", "bf16,i8"), 1):
+        if entry["limit"]:
+            share = entry["value"] / entry["limit"]
+            missed |= share < LEAST_SHARE_OF_LIMIT
+            print(f"{entry['dtype']:<6}{share:.3f} of its limit (at least {LEAST_SHARE_OF_LIMIT})")
+        else:
+            why = entry["reason"] or f"{entry['instruction']} has no documented limit"
+            print(f"{entry['dtype']:<6}not judged: {why}")
+    return missed
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("work", nargs="*", help=f"any of {', '.join(WORK)}; default: all")
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--threads", type=int, action="append")
+    options = parser.parse_args()
+    counts = options.threads or sorted({1, len(usable_cpus())})
+    missed = [compare(name, n, options.rounds) for n in counts for name in options.work or WORK]
+    return any(missed) | (not options.work and dot_products())
+
+
+if __name__ == "__main__":
+    sys.exit(main())
