@@ -200,6 +200,8 @@ def test_two_captures_in_one_report_that_disagree():
         (x86_cpuinfo() + arm_cpuinfo(), "mixes aarch64 and x86_64"),
         ('{"schema": "nkctl.caps/1"}', "--dump"),
         ('{"schema": "nkctl.caps-dump/2"}', "newer nkctl"),
+        ('{"schema": "nkctl.caps-dump/1"}' * 2, "holds 2 dumps"),
+        ("".join(arm_cpuinfo(f"fp asimd f{n}") for n in range(300)), "300 different CPUs"),
         ('{"schema": "nkctl.caps-dump/1",\n "snapshot": {', "sample:2: the dump is cut"),
         ('{"schema": "nkctl.caps-dump/1", "snapshot": ' + "[" * 10**5, "damaged"),
     ],

@@ -59,7 +59,9 @@ def report_kinds(text: str) -> set[str]:
 
 def read_dump(text: str) -> Dump:
     """The dump in `text`, whatever surrounds it."""
-    schema = next(found for found in re.finditer(_SCHEMA, text) if found[1] == KIND)
+    schema, *more = (found for found in re.finditer(_SCHEMA, text) if found[1] == KIND)
+    if more:
+        raise BadDumpError(f"holds {len(more) + 1} dumps; give each machine its own file")
     if schema[2] != "1":
         raise BadDumpError(f"is a dump of version {schema[2]}, which needs a newer nkctl")
     # `schema` is the first key, unless a tool has sorted them.

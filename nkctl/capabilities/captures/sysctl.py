@@ -13,6 +13,8 @@ _LAST_ARM_KEYS = ("hw.optional.arm64", "hw.optional.arm.caps")
 
 
 def read_cores(text: str) -> list[Snapshot]:
+    if not any(prefix in text for prefix in _PREFIXES):
+        return []
     values, list_is_cut = {}, False
     for field in read_fields(text):
         if not field.key.startswith(_PREFIXES):

@@ -10,7 +10,7 @@ import pytest
 import nkctl
 from nkctl import Capability
 from nkctl.backends.cpu import detect
-from nkctl.backends.cpu.identify import linux, macos, wasm
+from nkctl.backends.cpu.identify import cpuid, linux, macos, wasm
 from nkctl.capabilities.decode import decode
 from nkctl.capabilities.flag import names_of
 from nkctl.capabilities.snapshot import Snapshot
@@ -89,6 +89,13 @@ def test_d5_amx_is_asked_for_only_when_wanted(chip_with_amx, monkeypatch, disabl
     assert calls == [(158, 0x1023, 18)] * (requests + 1)
 
 
+def shared_library(folder, source):
+    path = os.fspath(folder / "library.so")
+    build = [program("gcc"), "-shared", "-fPIC", "-x", "c", "-", "-o", path]
+    subprocess.run(build, input=source, text=True, check=True)
+    return path
+
+
 # What SELinux does to a process that lacks `execmem`.
 REFUSE_EXECUTABLE_MEMORY = """
 #include <errno.h>
@@ -104,15 +111,30 @@ int mprotect(void *address, size_t size, int protection) {
 
 @on_x86_linux
 def test_d12_without_executable_memory_caps_falls_back_and_says_so(tmp_path):
-    policy = tmp_path / "policy.so"
-    build = [program("gcc"), "-shared", "-fPIC", "-x", "c", "-", "-o", policy]
-    subprocess.run(build, input=REFUSE_EXECUTABLE_MEMORY, text=True, check=True)
-    report = nkctl_json("caps", "-d", "cpu", env={"LD_PRELOAD": os.fspath(policy)})
+    policy = shared_library(tmp_path, REFUSE_EXECUTABLE_MEMORY)
+    report = nkctl_json("caps", "-d", "cpu", env={"LD_PRELOAD": policy})
     kernel = cpu_of(Path("/proc/cpuinfo").read_text())
     assert report["devices"][0]["detected"]["names"] == names_of(kernel.detected)
     assert report["devices"][0]["unknown"] == names_of(kernel.unknown)
     assert "executable memory was refused" in report["warnings"][0]
     assert "/proc/cpuinfo" in report["warnings"][0]
+
+
+WINDOWS_CALL = """
+typedef __attribute__((ms_abi)) void (*Stub)(unsigned, unsigned, unsigned *);
+void call(Stub stub, unsigned leaf, unsigned subleaf, unsigned *out) { stub(leaf, subleaf, out); }
+"""
+
+
+@on_x86_linux
+def test_the_windows_stub_under_the_windows_calling_convention(tmp_path):
+    call = ctypes.CDLL(shared_library(tmp_path, WINDOWS_CALL)).call
+    expected = cpuid.read_snapshot().cpuid
+    registers = (ctypes.c_uint32 * 4)()
+    with cpuid._executable(bytes.fromhex(cpuid._WINDOWS_ARGUMENTS + cpuid._CPUID)) as stub:
+        for key in expected.keys() & {(0, 0), (7, 1), (0xD, 0), (0x8000_0002, 0)}:
+            call(ctypes.c_void_p(stub), *map(ctypes.c_uint32, key), registers)
+            assert tuple(registers) == expected[key]
 
 
 def test_macos_reader_on_a_stand_in_for_sysctlbyname(monkeypatch):
