@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from nkctl.commands.options import device_option, emits_report
+from nkctl.commands.plot_option import plots_report
 from nkctl.data.errors import UsageError
 from nkctl.data.report import Report
 from nkctl.probes.catalogue import DEFAULT_SET, PROBES
@@ -68,6 +69,7 @@ Examples:
 )
 @click.option("--target", metavar="NAME", help="The capability to emit for. Default: this CPU.")
 @emits_report
+@plots_report
 def bench(
     device_names: tuple[str, ...],
     threads: int | None,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 import sys
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -10,13 +11,17 @@ from typing import Any, TypeVar
 import click
 
 from nkctl.commands.console import screen_of, write_message, write_result
-from nkctl.data.errors import UsageError
+from nkctl.data.errors import ExitCode, NkctlError, UsageError
 from nkctl.data.names import look_up
 from nkctl.data.report import Report
 from nkctl.files.output import check_writable, write_atomically
-from nkctl.formats import FORMATS, Screen, render
+from nkctl.formats import FORMATS, FORMATS_BY_ENDING, Screen, render
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+_ALIASES = {"md": "markdown", "xml": "junit", "prom": "prometheus"}
+# A program watches these, and would go on reading the last pass if a failed run wrote nothing.
+_WATCHED_FORMATS = ("junit", "prometheus", "brief")
 
 
 def device_option(default: str = "all") -> Callable[[F], F]:
@@ -32,31 +37,67 @@ def device_option(default: str = "all") -> Callable[[F], F]:
 
 
 def emits_report(make_report: Callable[..., Report]) -> Callable[..., int]:
-    """Turns a function that makes a report into a command with `--json`, `--format` and `-o`."""
+    """Turns a function that makes a report into a command with the options that shape output."""
 
     @click.option("--json", "as_json", is_flag=True, help="The same as --format json.")
+    @click.option("--brief", is_flag=True, help="One line: the verdict and the worst finding.")
     @click.option("--format", "format_name", metavar="NAME", help=f"One of: {', '.join(FORMATS)}.")
-    @click.option("-o", "--output", metavar="FILE", help="Write the result to FILE.")
+    @click.option(
+        "-o",
+        "--output",
+        metavar="FILE",
+        help="Write the result to FILE, whose ending picks the format unless one is given.",
+    )
     @functools.wraps(make_report)
-    def command(as_json: bool, format_name: str | None, output: str | None, **options: Any) -> int:
-        chosen = _choose_format(as_json, format_name, output)
+    def command(
+        as_json: bool, brief: bool, format_name: str | None, output: str | None, **options: Any
+    ) -> int:
+        chosen = _choose_format(as_json, brief, format_name, output)
         path = None if output == "-" else output
         if path is not None:
             check_writable(path)
-        report = make_report(**options)
+        try:
+            report = make_report(**options)
+        except (Exception, KeyboardInterrupt) as error:
+            if chosen in _WATCHED_FORMATS:
+                _emit_failure(error, chosen, path)
+            raise
         emit(report, chosen, path)
         return report.exit_code
 
     return command
 
 
-def _choose_format(as_json: bool, format_name: str | None, output: str | None) -> str:
-    if format_name is None:
-        return "json" if as_json or (output or "").lower().endswith(".json") else "table"
-    chosen = look_up(format_name, {name: name for name in FORMATS}, "format")
-    if as_json and chosen != "json":
-        raise UsageError(f"--json and --format {chosen} ask for different things; give one")
-    return chosen
+def _choose_format(as_json: bool, brief: bool, format_name: str | None, output: str | None) -> str:
+    asked = {}
+    if as_json:
+        asked["json"] = "--json"
+    if brief:
+        asked["brief"] = "--brief"
+    if format_name is not None:
+        name = look_up(format_name, {**{each: each for each in FORMATS}, **_ALIASES}, "format")
+        asked[name] = f"--format {name}"
+    if len(asked) > 1:
+        raise UsageError(f"{' and '.join(asked.values())} ask for different things; give one")
+    ending = os.path.splitext(output or "")[1].lower()
+    if not asked and ending in (".svg", ".png"):
+        raise UsageError(f"-o writes text; for a picture, use --plot {output}")
+    return next(iter(asked), FORMATS_BY_ENDING.get(ending, "table"))
+
+
+def _emit_failure(error: BaseException, format_name: str, path: str | None) -> None:
+    """Bad usage changes no file. The caller goes on to report `error` itself."""
+    if isinstance(error, UsageError | click.ClickException | click.exceptions.Exit):
+        return
+    exit_code = error.exit_code if isinstance(error, NkctlError) else ExitCode.CANNOT_RUN
+    if isinstance(error, KeyboardInterrupt):
+        exit_code = ExitCode.INTERRUPTED
+    kind = "-".join(click.get_current_context().command_path.split()[1:])
+    body = {"error": {"message": str(error) or type(error).__name__}}
+    try:
+        emit(Report(kind, body, exit_code=exit_code), format_name, path)
+    except NkctlError as second_error:
+        write_message(f"error: {second_error}")
 
 
 def emit(report: Report, format_name: str, path: str | None = None) -> None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-import re
 
 import rich.console
 import rich.table
@@ -12,6 +11,7 @@ from rich.cells import cell_len
 
 from nkctl.data.report import Report
 from nkctl.formats import Screen
+from nkctl.formats.text import printable
 from nkctl.formats.views import Bars, Block, Table, Text, Verbatim, blocks_of
 
 _STYLES = {
@@ -54,8 +54,7 @@ def _draw(block: Block, screen: Screen) -> str:
 
 def _styled(cell: str | Text) -> rich.text.Text:
     text, tone = cell if isinstance(cell, Text) else (cell, "plain")
-    # Names come from drivers and from strangers' captures, and must not steer the terminal.
-    return rich.text.Text(re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", "?", text), _STYLES[tone])
+    return rich.text.Text(printable(text).replace("\t", "?"), _STYLES[tone])
 
 
 def _columns_that_fit(table: Table, width: int) -> list[int]:

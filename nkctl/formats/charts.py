@@ -1,0 +1,233 @@
+"""What there is to draw of a report. The HTML page and `--plot` both draw these."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+from nkctl.data.report import Report
+from nkctl.data.units import format_bytes, format_rate
+from nkctl.formats.findings import Run, runs_of
+from nkctl.formats.text import one_line, shorten
+from nkctl.formats.views.bench import figure
+
+Entry = dict[str, Any]
+
+# More lines than this cannot be told apart by colour, so they are drawn alike, with no legend.
+MOST_COLOURS = 8
+_MOST_HOST_BARS = 12
+_MOST_TICKS = 6
+_LONGEST_LABEL = 44
+_COLD_MEMORY_PROBES = ("memory-read", "memory", "memory-write")
+_QUANTITIES = {"op/s": "operations", "B/s": "bandwidth", "s": "time (lower is better)"}
+
+
+class Point(NamedTuple):
+    """A median, between the ends of its interval."""
+
+    x: float
+    y: float
+    low: float
+    high: float
+
+
+class Series(NamedTuple):
+    label: str
+    points: Sequence[Point]
+    # The points of a roof are its corners, and not measurements.
+    measured: bool = True
+
+
+class Axis(NamedTuple):
+    """It runs from its first tick to its last."""
+
+    title: str
+    ticks: Sequence[float]
+    words: Callable[[float], str]
+    logarithmic: bool
+
+
+class LineChart(NamedTuple):
+    title: str
+    x: Axis
+    y: Axis
+    series: Sequence[Series]
+
+
+class Measure(NamedTuple):
+    label: str
+    value: float
+    low: float
+    high: float
+    limit: float | None
+    shown: str
+
+
+class BarChart(NamedTuple):
+    title: str
+    measures: Sequence[Measure]
+
+    @property
+    def reach(self) -> float:
+        return max(max(measure.high, measure.limit or 0) for measure in self.measures)
+
+    @property
+    def key(self) -> str:
+        words = "Median and its 95% interval"
+        has_limit = any(measure.limit for measure in self.measures)
+        return f"{words}; the outline is the hardware's limit" if has_limit else words
+
+
+Chart = LineChart | BarChart
+
+
+def charts_of(report: Report) -> list[Chart]:
+    runs = runs_of(report)
+    if len(runs) > 1:
+        return [*_curves(runs), *_hosts_side_by_side(runs)]
+    return [chart for run in runs for chart in (*_curves([run]), *_rooflines(run), *_rates(run))]
+
+
+def _label(*parts: str) -> str:
+    return shorten(one_line(" ".join(parts)), _LONGEST_LABEL)
+
+
+def _measured(run: Run) -> list[Entry]:
+    return [entry for entry in run.entries("results") if entry["status"] == "ok" and entry["value"]]
+
+
+def _interval(entry: Entry) -> tuple[float, float]:
+    return entry.get("low") or entry["value"], entry.get("high") or entry["value"]
+
+
+def _place(run: Run, device_id: str) -> str:
+    names = {device["id"]: device["name"] for device in run.entries("devices")}
+    return _label(device_id, names.get(device_id, ""))
+
+
+def _short(words: str) -> str:
+    """A tick reads `20 GB/s`, where a measurement reads `20.0 GB/s`."""
+    number, _, unit = words.partition(" ")
+    return f"{float(number):g} {unit}" if float(number) else "0"
+
+
+def _linear_ticks(most: float) -> list[float]:
+    power = 10.0 ** math.floor(math.log10(most / (_MOST_TICKS - 1)))
+    step = next(power * n for n in (1, 2, 5, 10, 20) if power * n * (_MOST_TICKS - 1) >= most)
+    return [step * index for index in range(math.ceil(most / step) + 1)]
+
+
+def _logarithmic_ticks(values: Sequence[float], base: int) -> list[float]:
+    first = math.floor(math.log(min(values), base) + 1e-9)
+    last = max(first + 1, math.ceil(math.log(max(values), base) - 1e-9))
+    stride = math.ceil((last - first) / (_MOST_TICKS - 1))
+    return [float(base) ** power for power in range(first, last + stride, stride)]
+
+
+def _sized_groups(run: Run) -> dict[tuple[str, str], list[Entry]]:
+    """The results that differ in size alone, by device and the rest of their id."""
+    groups: dict[tuple[str, str], list[Entry]] = {}
+    for entry in _measured(run):
+        name, _, size = entry["id"].rpartition(".")
+        if entry.get("bytes") and size == str(entry["bytes"]):
+            groups.setdefault((entry["device"], name), []).append(entry)
+    return {key: entries for key, entries in groups.items() if len(entries) > 1}
+
+
+def _single_results(run: Run) -> list[Entry]:
+    on_curves = {id(entry) for entries in _sized_groups(run).values() for entry in entries}
+    return [entry for entry in _measured(run) if id(entry) not in on_curves]
+
+
+def _curves(runs: Sequence[Run]) -> Iterator[LineChart]:
+    charts: dict[str, tuple[Entry, list[Series]]] = {}
+    for run in runs:
+        for (device, name), entries in _sized_groups(run).items():
+            if len(runs) > 1:
+                title, label = _label(device, name), _label(run.host)
+            else:
+                title, label = f"{_label(entries[0]['probe'])}, {_place(run, device)}", _label(name)
+            points = sorted(Point(e["bytes"], e["value"], *_interval(e)) for e in entries)
+            charts.setdefault(title, (entries[0], []))[1].append(Series(label, points))
+    for title, (example, series) in charts.items():
+        points = [point for each in series for point in each.points]
+        sizes = _logarithmic_ticks([point.x for point in points], 2)
+        ends = [end for point in points for end in (point.low, point.high)]
+        # From the first cache to main memory, a latency grows a hundredfold.
+        logarithmic = example["unit"] == "s"
+        ticks = _logarithmic_ticks(ends, 10) if logarithmic else _linear_ticks(max(ends))
+        x = Axis("size", sizes, lambda size: format_bytes(round(size)), True)
+        y = Axis(_QUANTITIES[example["unit"]], ticks, partial(_tick_words, example), logarithmic)
+        yield LineChart(title, x, y, series)
+
+
+def _tick_words(example: Entry, value: float) -> str:
+    return _short(figure(example, value))
+
+
+def _rooflines(run: Run) -> Iterator[LineChart]:
+    measured = _measured(run)
+    for device in dict.fromkeys(entry["device"] for entry in measured):
+        own = sorted((e for e in measured if e["device"] == device), key=lambda e: e["value"])
+        memory = [entry for entry in own if entry["probe"] in _COLD_MEMORY_PROBES]
+        # Of the tiers and tiles of one type, the fastest is the roof.
+        peaks = {(e["probe"], e["dtype"]): e for e in own if e["probe"].startswith("compute-")}
+        if memory and peaks:
+            fastest = sorted(peaks.values(), key=lambda entry: -entry["value"])[:MOST_COLOURS]
+            roofs = {_label(e["id"], figure(e, e["value"])): e["value"] for e in fastest}
+            bandwidth = memory[-1]["value"]
+            slope = f"{_label(memory[-1]['id'])} {format_rate(bandwidth, 'B/s')}"
+            yield _roofline(f"Roofline at {slope}, {_place(run, device)}", bandwidth, roofs)
+
+
+def _roofline(
+    title: str, bandwidth: float, roofs: dict[str, float], kernels: Sequence[Series] = ()
+) -> LineChart:
+    ridges = [peak / bandwidth for peak in roofs.values()]
+    placed = [point.x for kernel in kernels for point in kernel.points]
+    ticks = _logarithmic_ticks([min(ridges) / 8, max(ridges) * 4, *placed], 10)
+
+    def roof(peak: float) -> list[Point]:
+        corners = [(x, min(peak, bandwidth * x)) for x in (ticks[0], peak / bandwidth, ticks[-1])]
+        return [Point(x, y, y, y) for x, y in corners]
+
+    series = [*(Series(label, roof(peak), False) for label, peak in roofs.items()), *kernels]
+    rates = [end for each in series for point in each.points for end in (point.low, point.high)]
+    x = Axis("operations a byte", ticks, lambda value: f"{value:g}", True)
+    y = Axis(
+        "operations",
+        _logarithmic_ticks(rates, 10),
+        lambda value: _short(format_rate(value, "OP/s")),
+        True,
+    )
+    return LineChart(title, x, y, series)
+
+
+def _measure(label: str, entry: Entry) -> Measure:
+    shown = figure(entry, entry["value"])
+    return Measure(_label(label), entry["value"], *_interval(entry), entry.get("limit"), shown)
+
+
+def _rates(run: Run) -> Iterator[BarChart]:
+    groups: dict[tuple[str, str], list[Measure]] = {}
+    for entry in _single_results(run):
+        quantity = "clock" if entry["probe"] == "clock" else _QUANTITIES[entry["unit"]]
+        groups.setdefault((entry["device"], quantity), []).append(_measure(entry["id"], entry))
+    for (device, quantity), measures in groups.items():
+        yield BarChart(f"{quantity.capitalize()}, {_place(run, device)}", measures)
+
+
+def _hosts_side_by_side(runs: Sequence[Run]) -> Iterator[BarChart]:
+    groups: dict[tuple[str, str, str], list[Measure]] = {}
+    for run in runs:
+        for entry in _single_results(run):
+            key = (entry["device"], entry["id"], entry["unit"])
+            groups.setdefault(key, []).append(_measure(run.host, entry))
+    for (device, name, unit), measures in groups.items():
+        measures.sort(key=lambda measure: measure.value, reverse=unit == "s")
+        title = _label(device, name)
+        if len(measures) > _MOST_HOST_BARS:
+            title += f", the slowest {_MOST_HOST_BARS} of {len(measures)} hosts"
+        yield BarChart(title, measures[:_MOST_HOST_BARS])

@@ -1,0 +1,87 @@
+"""What the Markdown and HTML documents share: the verdict and its reasons first, then the view."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from nkctl.data.report import Report
+from nkctl.formats.findings import (
+    Finding,
+    findings_of,
+    host_of,
+    problems,
+    spans_hosts,
+    tally,
+    verdict_of,
+)
+from nkctl.formats.views import Block, Column, Table, Text, Tone, Verbatim, blocks_of
+from nkctl.formats.views.checks import OUTCOME_TONES
+
+_VERDICT_TONES: dict[str, Tone] = {**OUTCOME_TONES, "ok": "plain", "error": "bad"}
+_MOST_PROBLEMS = 20
+# Words are never set this far apart, except on the axis of a drawing made of characters.
+_DRAWING_GAP = " " * 16
+
+
+class Document(NamedTuple):
+    title: str
+    verdict: Text
+    tally: str
+    # What did not pass and the warnings, which a reader must see before any figure.
+    summary: list[Block]
+    details: list[Block]
+
+
+def title_of(report: Report) -> str:
+    title = f"nkctl {report.kind.replace('-', ' ')}"
+    if spans_hosts(report):
+        count = len(report.body["hosts"])
+        return f"{title} on {count} host{'' if count == 1 else 's'}"
+    return (
+        f"{title} on {host_of(report)}" if host_of(report) and report.kind != "compare" else title
+    )
+
+
+def document_of(report: Report) -> Document:
+    verdict, findings = verdict_of(report), findings_of(report)
+    summary = _problem_blocks(problems(findings), host_of(report), spans_hosts(report))
+    summary += [Text(f"Warning: {warning}", "warn") for warning in report.warnings]
+    return Document(
+        title_of(report),
+        Text(verdict.upper(), _VERDICT_TONES.get(verdict, "warn")),
+        tally(findings),
+        summary,
+        [_drawing_kept_whole(block) for block in blocks_of(report)],
+    )
+
+
+def text_of(cell: str | Text) -> Text:
+    return cell if isinstance(cell, Text) else Text(cell)
+
+
+def _problem_blocks(wrong: list[Finding], here: str, many_hosts: bool) -> list[Block]:
+    rows: list[list[str | Text]] = [
+        [
+            Text(finding.outcome, OUTCOME_TONES[finding.outcome]),
+            finding.subject(with_host=many_hosts or finding.host != here),
+            finding.reason,
+        ]
+        for finding in wrong[:_MOST_PROBLEMS]
+    ]
+    columns = [Column("verdict"), Column("what"), Column("why")]
+    blocks: list[Block] = [Table("What did not pass", columns, rows)] if rows else []
+    if len(wrong) > _MOST_PROBLEMS:
+        blocks.append(Text(f"These are the worst {_MOST_PROBLEMS} of {len(wrong)}.", "quiet"))
+    return blocks
+
+
+def _drawing_kept_whole(block: Block) -> Block:
+    """A timeline is a table whose cells line up only in a font of fixed width."""
+    if not isinstance(block, Table) or any(column.heading for column in block.columns):
+        return block
+    rows = [[text_of(cell).text for cell in row] for row in block.rows]
+    if not any(_DRAWING_GAP in cell for row in rows for cell in row):
+        return block
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    return Verbatim("\n".join([block.title, *lines]))

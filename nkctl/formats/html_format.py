@@ -1,0 +1,87 @@
+"""A report as one HTML page that needs no script, font, picture or network."""
+
+from __future__ import annotations
+
+from importlib.resources import files
+
+from nkctl.data.report import Report
+from nkctl.data.version import VERSION
+from nkctl.formats import Screen
+from nkctl.formats.charts import charts_of
+from nkctl.formats.document import Document, document_of, text_of
+from nkctl.formats.svg import figure_of
+from nkctl.formats.text import markup, one_line
+from nkctl.formats.views import Bars, Block, Column, Table, Text, Verbatim
+
+_STYLE = files(__package__).joinpath("page.css").read_text(encoding="ascii")
+# The browser then refuses to run or fetch anything, whatever a name may hold.
+_POLICY = "default-src 'none'; style-src 'unsafe-inline'"
+# A cell up to this long stays on one line.
+_SHORT_CELL = 24
+
+
+def render(report: Report, screen: Screen) -> str:
+    document = document_of(report)
+    figures = [figure_of(chart) for chart in charts_of(report)]
+    lines = [
+        "<!DOCTYPE html>",
+        '<html lang="en">',
+        "<head>",
+        '<meta charset="utf-8">',
+        '<meta name="viewport" content="width=device-width, initial-scale=1">',
+        f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">',
+        f"<title>{document.verdict.text}: {markup(one_line(document.title))}</title>",
+        f"<style>\n{_STYLE}</style>",
+        "</head>",
+        "<body>",
+        _header(document, report.body.get("started")),
+        "<main>",
+        *map(_draw, document.summary),
+        *(['<div class="charts">', *figures, "</div>"] if figures else []),
+        *map(_draw, document.details),
+        "</main>",
+        f"<footer>nkctl {VERSION}</footer>",
+        "</body>",
+        "</html>",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _header(document: Document, started: str | None) -> str:
+    facts = "; ".join(filter(None, [document.tally, started and f"started {started}"]))
+    return (
+        f'<header class="{document.verdict.tone}">'
+        f"<h1>{document.verdict.text} <span>{markup(document.title)}</span></h1>"
+        f"<p>{markup(facts)}</p></header>"
+    )
+
+
+def _draw(block: Block) -> str:
+    if isinstance(block, Verbatim):
+        return f"<pre>\n{markup(block.text)}</pre>"
+    if isinstance(block, Text):
+        return f'<p class="{block.tone}">{markup(block.text)}</p>'
+    if isinstance(block, Bars):
+        # The curve is among the charts; these are its figures.
+        rows = [[bar.label, bar.shown] for bar in block.bars]
+        table = _table(Table("", [Column("", numeric=True)] * 2, rows))
+        return f"<details><summary>{markup(block.title)}</summary>\n{table}</details>"
+    return (f"<h2>{markup(block.title)}</h2>\n" if block.title else "") + _table(block)
+
+
+def _table(table: Table) -> str:
+    def row(tag: str, cells: list[Text]) -> str:
+        pairs = zip(cells, table.columns, strict=True)
+        return f"<tr>{''.join(_cell(tag, cell, column) for cell, column in pairs)}</tr>"
+
+    lines = ['<div class="scroll"><table>']
+    if any(column.heading for column in table.columns):
+        lines.append(f"<thead>{row('th', [Text(c.heading) for c in table.columns])}</thead>")
+    lines += [row("td", [text_of(cell) for cell in cells]) for cells in table.rows]
+    return "\n".join([*lines, "</table></div>"])
+
+
+def _cell(tag: str, cell: Text, column: Column) -> str:
+    shape = "number" if column.numeric else "long" if len(cell.text) > _SHORT_CELL else "short"
+    classes = shape if cell.tone == "plain" else f"{shape} {cell.tone}"
+    return f'<{tag} class="{classes}">{markup(cell.text)}</{tag}>'

@@ -1,0 +1,94 @@
+"""A report as JUnit XML. It has a failure or an error exactly when the run did not pass."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from nkctl.data.report import Report
+from nkctl.data.version import VERSION
+from nkctl.formats import Screen
+from nkctl.formats.findings import Finding, findings_of, runs_of, verdict_of
+from nkctl.formats.text import markup, one_line, printable
+
+# A finding, and the element that marks it: None for a pass.
+Case = tuple[Finding, str | None]
+
+_NOTHING_JUDGED = "nothing was checked or measured"
+
+
+def render(report: Report, screen: Screen) -> str:
+    verdict = verdict_of(report)
+    runs = runs_of(report)
+    suites: dict[str, list[Case]] = {run.host: [] for run in runs}
+    for finding in findings_of(report):
+        suites.setdefault(finding.host, []).append((finding, _element(finding, verdict, report)))
+    for host, cases in suites.items():
+        # A suite with no case would read as a pass, or as a broken file.
+        if not cases:
+            cases.append((Finding(host, "run", "", "run", "skipped", _NOTHING_JUDGED), "skipped"))
+    warnings = {run.host: run.document.get("warnings", []) for run in runs}
+    lines = [
+        '<?xml version="1.0" encoding="UTF-8"?>',
+        f"<testsuites{_totals('nkctl', [case for cases in suites.values() for case in cases])}>",
+    ]
+    for index, (host, cases) in enumerate(suites.items()):
+        notes = [*(report.warnings if index == 0 else []), *warnings.get(host, [])]
+        lines += _suite(report.kind, host, verdict, cases, notes)
+    return "\n".join([*lines, "</testsuites>\n"])
+
+
+def _element(finding: Finding, verdict: str, report: Report) -> str | None:
+    if finding.outcome == "pass":
+        return None
+    if finding.outcome == "fail":
+        return "failure"
+    if finding.outcome == "inconclusive" and verdict not in ("pass", "ok"):
+        as_failure = report.body.get("inconclusive_as") == "fail" and finding.group == "check"
+        return "failure" if as_failure else "error"
+    return "skipped"
+
+
+def _attributes(**values: object) -> str:
+    return "".join(f' {name}="{markup(one_line(str(value)))}"' for name, value in values.items())
+
+
+def _totals(name: str, cases: list[Case]) -> str:
+    counts = Counter(element for _, element in cases)
+    return _attributes(
+        name=name,
+        tests=len(cases),
+        failures=counts["failure"],
+        errors=counts["error"],
+        skipped=counts["skipped"],
+    )
+
+
+def _suite(kind: str, host: str, verdict: str, cases: list[Case], notes: list[str]) -> list[str]:
+    place = _attributes(hostname=host) if host else ""
+    lines = [
+        f"  <testsuite{_totals(f'nkctl {kind} {host}', cases)}{place}>",
+        "    <properties>",
+        f"      <property{_attributes(name='version', value=VERSION)}/>",
+        f"      <property{_attributes(name='verdict', value=verdict)}/>",
+        "    </properties>",
+    ]
+    for finding, element in cases:
+        # Readers tell cases apart by class and name alone, so the class holds the host.
+        parts = ["nkctl", kind, host, finding.device, finding.group]
+        identity = _attributes(classname=".".join(filter(None, parts)), name=finding.name)
+        lines.append(f"    <testcase{identity}>{_inside(finding, element, verdict)}</testcase>")
+    if notes:
+        text = "\n".join(f"warning: {printable(note)}" for note in notes)
+        lines.append(f"    <system-err>{markup(text)}</system-err>")
+    return [*lines, "  </testsuite>"]
+
+
+def _inside(finding: Finding, element: str | None, verdict: str) -> str:
+    reason = markup(finding.reason)
+    if element is None:
+        return f"<system-out>{reason}</system-out>" if reason else ""
+    label = verdict if finding.group == "run" and element != "skipped" else finding.outcome
+    message = finding.reason
+    if finding.group != "run" and label in ("inconclusive", "warn"):
+        message = f"{label}{f' ({finding.cause})' if finding.cause else ''}: {message}"
+    return f"<{element}{_attributes(type=label, message=message)}>{reason}</{element}>"

@@ -1,0 +1,105 @@
+"""A report's charts as one SVG or PNG picture, drawn by matplotlib."""
+
+from __future__ import annotations
+
+import io
+import math
+import textwrap
+import warnings
+
+import matplotlib.style
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from nkctl.data.report import Report
+from nkctl.formats.charts import MOST_COLOURS, BarChart, LineChart, charts_of
+from nkctl.formats.document import title_of
+from nkctl.formats.findings import verdict_of
+from nkctl.formats.text import one_line, shorten
+
+# Laid over the default style, so that a matplotlibrc cannot hand a device's name to TeX.
+_STYLE = {
+    "text.parse_math": False,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "nkctl",
+    "font.size": 9,
+    "axes.titlesize": 10,
+    "axes.axisbelow": True,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "grid.color": "0.9",
+}
+_PANEL_INCHES = (6.4, 4.0)
+_DOTS_AN_INCH = 130
+_TITLE_COLUMNS = 64
+_LEAST_BAR_ROWS = 6
+
+
+def draw(report: Report, picture_format: str) -> bytes:
+    """`picture_format` is `svg` or `png`."""
+    charts = charts_of(report)
+    columns = max(1, math.ceil(math.sqrt(len(charts) / 1.5)))
+    rows = max(1, math.ceil(len(charts) / columns))
+    buffer = io.BytesIO()
+    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+        # A name in a script that the font lacks is drawn as boxes, which is no fault of the run.
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        size = (_PANEL_INCHES[0] * columns, _PANEL_INCHES[1] * rows)
+        figure = Figure(figsize=size, layout="constrained")
+        title = shorten(one_line(title_of(report)), _TITLE_COLUMNS)
+        verdict = verdict_of(report)
+        figure.suptitle(title if verdict == "ok" else f"{verdict.upper()}: {title}", weight="bold")
+        if not charts:
+            figure.text(0.5, 0.5, "Nothing was measured.", ha="center")
+        for index, chart in enumerate(charts, start=1):
+            axes = figure.add_subplot(rows, columns, index)
+            axes.set_title(textwrap.fill(chart.title, _TITLE_COLUMNS), loc="left")
+            if isinstance(chart, LineChart):
+                _draw_lines(axes, chart)
+            else:
+                _draw_bars(axes, chart)
+        metadata = {"Date": None} if picture_format == "svg" else {}
+        figure.savefig(buffer, format=picture_format, dpi=_DOTS_AN_INCH, metadata=metadata)
+    return buffer.getvalue()
+
+
+def _draw_lines(axes: Axes, chart: LineChart) -> None:
+    crowded = len(chart.series) > MOST_COLOURS
+    lines = []
+    for index, series in enumerate(chart.series):
+        x, y, low, high = zip(*series.points, strict=True)
+        if crowded:
+            axes.plot(x, y, color="C0", alpha=0.45)
+            continue
+        marker = "o" if series.measured else ""
+        size = 3.5 if x[1:] else 8
+        lines += axes.plot(x, y, color=f"C{index}", marker=marker, markersize=size, clip_on=False)
+        axes.fill_between(x, low, high, color=f"C{index}", alpha=0.2, linewidth=0)
+    axes.set_xscale("log" if chart.x.logarithmic else "linear")
+    axes.set_yscale("log" if chart.y.logarithmic else "linear")
+    for drawn, axis in ((axes.xaxis, chart.x), (axes.yaxis, chart.y)):
+        drawn.set_ticks(axis.ticks, [axis.words(tick) for tick in axis.ticks])
+        drawn.set_label_text(axis.title)
+    axes.set_xlim(chart.x.ticks[0], chart.x.ticks[-1])
+    axes.set_ylim(chart.y.ticks[0], chart.y.ticks[-1])
+    axes.minorticks_off()
+    axes.grid()
+    if lines:
+        # A label that starts with an underscore would be left out.
+        axes.legend(lines, [f" {series.label}" for series in chart.series], frameon=False)
+
+
+def _draw_bars(axes: Axes, chart: BarChart) -> None:
+    for row, measure in enumerate(chart.measures):
+        axes.barh(row, measure.value, height=0.6, color="C0")
+        axes.hlines(row, measure.low, measure.high, color="black")
+        if measure.limit:
+            axes.barh(row, measure.limit, height=0.6, fill=False, edgecolor="0.5")
+        end = max(measure.high, measure.limit or 0)
+        axes.annotate(measure.shown, (end, row), (5, 0), textcoords="offset points", va="center")
+    axes.set_yticks(range(len(chart.measures)), [measure.label for measure in chart.measures])
+    axes.set_ylim(max(len(chart.measures), _LEAST_BAR_ROWS) - 0.5, -0.5)
+    axes.set_xlim(0, chart.reach * 1.25)
+    axes.set_xticks([])
+    axes.set_xlabel(chart.key)
+    axes.spines["bottom"].set_visible(False)

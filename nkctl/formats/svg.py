@@ -1,0 +1,108 @@
+"""A chart as inline SVG. Its colours come from the page's style sheet, through classes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+
+from nkctl.formats.charts import MOST_COLOURS, Axis, BarChart, Chart, LineChart, Series
+from nkctl.formats.text import markup
+
+# About a phone's width, so that the labels are never scaled down far.
+_WIDTH, _HEIGHT = 400, 250
+_LEFT, _RIGHT, _TOP, _BOTTOM = 72, _WIDTH - 26, 10, _HEIGHT - 38
+_ROW_HEIGHT = 34
+
+
+def figure_of(chart: Chart) -> str:
+    if isinstance(chart, LineChart):
+        height, shapes, legend = _HEIGHT, _lines(chart), _legend(chart)
+    else:
+        height, shapes, legend = _ROW_HEIGHT * len(chart.measures), _bars(chart), chart.key
+    title = markup(chart.title)
+    return (
+        f"<figure><figcaption>{title}</figcaption>\n"
+        f'<svg viewBox="0 0 {_WIDTH} {height}" role="img" aria-label="{title}">\n'
+        + "\n".join(shapes)
+        + f'\n</svg>\n<p class="legend">{legend}</p></figure>'
+    )
+
+
+def _share(axis: Axis, value: float) -> float:
+    first, last = axis.ticks[0], axis.ticks[-1]
+    if axis.logarithmic:
+        return math.log(value / first) / math.log(last / first)
+    return (value - first) / (last - first)
+
+
+def _x(chart: LineChart, value: float) -> float:
+    return _LEFT + (_RIGHT - _LEFT) * _share(chart.x, value)
+
+
+def _y(chart: LineChart, value: float) -> float:
+    return _BOTTOM - (_BOTTOM - _TOP) * _share(chart.y, value)
+
+
+def _text(x: float, y: float, anchor: str, words: str, style: str = "tick") -> str:
+    place = f'x="{x:.1f}" y="{y:.1f}" text-anchor="{anchor}"'
+    return f'<text class="{style}" {place}>{markup(words)}</text>'
+
+
+def _lines(chart: LineChart) -> list[str]:
+    shapes = [_text((_LEFT + _RIGHT) / 2, _HEIGHT - 4, "middle", chart.x.title)]
+    for tick in chart.x.ticks:
+        shapes.append(f'<path class="grid" d="M{_x(chart, tick):.1f} {_TOP}V{_BOTTOM}"/>')
+        shapes.append(_text(_x(chart, tick), _BOTTOM + 16, "middle", chart.x.words(tick)))
+    for tick in chart.y.ticks:
+        shapes.append(f'<path class="grid" d="M{_LEFT} {_y(chart, tick):.1f}H{_RIGHT}"/>')
+        shapes.append(_text(_LEFT - 6, _y(chart, tick) + 4, "end", chart.y.words(tick)))
+    crowded = len(chart.series) > MOST_COLOURS
+    for index, series in enumerate(chart.series):
+        shapes.append(f'<g class="{"crowd" if crowded else f"colour{index}"}">')
+        shapes += [f"<title>{markup(series.label)}</title>", *_series(chart, series, crowded)]
+        shapes.append("</g>")
+    return shapes
+
+
+def _series(chart: LineChart, series: Series, crowded: bool) -> list[str]:
+    def through(corners: Iterable[tuple[float, float]]) -> str:
+        return " ".join(f"{_x(chart, x):.1f},{_y(chart, y):.1f}" for x, y in corners)
+
+    points = series.points
+    shapes = [f'<polyline points="{through((point.x, point.y) for point in points)}"/>']
+    if series.measured and not crowded:
+        band = [*((p.x, p.low) for p in points), *((p.x, p.high) for p in reversed(points))]
+        shapes.append(f'<polygon points="{through(band)}"/>')
+        radius = 2.5 if points[1:] else 5
+        for point in points:
+            centre = f'cx="{_x(chart, point.x):.1f}" cy="{_y(chart, point.y):.1f}"'
+            hint = markup(f"{chart.x.words(point.x)}: {chart.y.words(point.y)}")
+            shapes.append(f'<circle {centre} r="{radius}"><title>{hint}</title></circle>')
+    return shapes
+
+
+def _legend(chart: LineChart) -> str:
+    if len(chart.series) > MOST_COLOURS:
+        return f"{len(chart.series)} lines; point at one for its name"
+    return " ".join(
+        f'<span><i class="colour{index}"></i>{markup(series.label)}</span>'
+        for index, series in enumerate(chart.series)
+    )
+
+
+def _bars(chart: BarChart) -> list[str]:
+    scale = (_WIDTH - 2) / chart.reach
+    shapes = []
+    for index, measure in enumerate(chart.measures):
+        top = index * _ROW_HEIGHT
+        box = f'x="1" y="{top + 18}" height="10"'
+        interval = f"M{1 + measure.low * scale:.1f} {top + 23}H{1 + measure.high * scale:.1f}"
+        shapes += [
+            _text(0, top + 13, "start", measure.label, "name"),
+            _text(_WIDTH, top + 13, "end", measure.shown, "name"),
+            f'<rect class="bar" {box} width="{measure.value * scale:.1f}"/>',
+            f'<path class="interval" d="{interval}"/>',
+        ]
+        if measure.limit:
+            shapes.append(f'<rect class="limit" {box} width="{measure.limit * scale:.1f}"/>')
+    return shapes
