@@ -48,6 +48,8 @@ class Worker:
     def __init__(self, name: str) -> None:
         self._name = name
         self._stopped = False
+        # Called when the thread has answered a mark that takes the error, before it goes on.
+        self.after_sync: Callable[[], None] | None = None
         self._reset()
         _workers.add(self)
 
@@ -65,7 +67,7 @@ class Worker:
         mark = Mark(takes_error)
         if self._thread is None:
             mark.reach(None)
-        elif not self._thread.is_alive():
+        elif self._stopped:
             mark.reach(_dropped())
         else:
             self._queue.put(mark)
@@ -99,6 +101,8 @@ class Worker:
                 item.reach(failure)
                 if item.takes_error:
                     failure = None
+                    if self.after_sync:
+                        self.after_sync()
             elif self._stopped:
                 failure = failure or _dropped()
             elif failure is None:

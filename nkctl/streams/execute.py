@@ -10,11 +10,13 @@ import numpy as np
 
 from nkctl.backends import registry
 from nkctl.backends.contract import Buffer, Device, Event, Stream
+from nkctl.backends.cpu.machine import read_machine
 from nkctl.backends.transfers import Array, download, to_device, to_host
 from nkctl.data.dtypes import numpy_dtype
 from nkctl.data.errors import UnsupportedError, UsageError
 from nkctl.data.names import suggestion
 from nkctl.data.report import Report
+from nkctl.data.units import format_bytes
 from nkctl.files.arrays import save_arrays
 from nkctl.files.document import Node
 from nkctl.streams.hazards import warnings_about
@@ -32,6 +34,8 @@ def run_plan(document: Node, device_id: str, saves: Mapping[str, Sequence[str]])
             raise UsageError(f"--save: the plan has no buffer {name!r}. {hint}")
     warnings = warnings_about(plan)
     device = registry.device_named(device_id)
+    with document.blame():
+        _check_room(plan, device)
     steps, arrays = execute(plan, device, wanted)
     for path, names in saves.items():
         save_arrays(path, {name: arrays[name] for name in names})
@@ -45,6 +49,24 @@ def run_plan(document: Node, device_id: str, saves: Mapping[str, Sequence[str]])
         "saved": [{"buffer": name, "file": path} for path in saves for name in saves[path]],
     }
     return Report("stream-run", body, warnings)
+
+
+def _check_room(plan: Plan, device: Device) -> None:
+    """A system that is short of memory answers by killing the process, with no message."""
+    sizes = [(buffer.on_host, buffer.nbytes) for buffer in plan.buffers.values()]
+    on_device = sum(nbytes for on_host, nbytes in sizes if not on_host)
+    # A buffer's first contents are made, and then staged, on the host.
+    on_host = 2 * max((nbytes for _, nbytes in sizes), default=0)
+    on_host += sum(nbytes for here, nbytes in sizes if here or device.probe_family == "host")
+    for place, needed, free in (
+        (device.id, on_device, device.free_bytes()),
+        ("the host", on_host, read_machine().usable_memory_bytes),
+    ):
+        if free is not None and needed > free:
+            raise UsageError(
+                f"its buffers need {format_bytes(needed)} on {place}, "
+                f"and {format_bytes(free)} is free"
+            )
 
 
 def execute(

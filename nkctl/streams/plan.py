@@ -12,6 +12,8 @@ from nkctl.files.document import Node
 from nkctl.streams.steps import STEP_KINDS, PlannedBuffer, Step
 
 _ON_HOST = {"host": True, "device": False}
+# Each is a thread or a hardware queue, and the search for races pairs each with each.
+_MOST_STREAMS = 1024
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,8 @@ def parse_plan(document: Node) -> Plan:
     if not steps:
         raise fields["steps"].key_error("the plan has no steps")
     streams = dict.fromkeys(step.stream for step in steps)
+    if len(streams) > _MOST_STREAMS:
+        raise fields["steps"].key_error(f"the plan has more than {_MOST_STREAMS} streams")
     for step in steps:
         for name in step.waits_for:
             if name not in streams:

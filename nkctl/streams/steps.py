@@ -26,6 +26,10 @@ class PlannedBuffer:
     def count(self) -> int:
         return math.prod(self.array.shape)
 
+    @property
+    def nbytes(self) -> int:
+        return self.count * ELEMENT_TYPES[self.array.dtype].size
+
 
 class Access(NamedTuple):
     """Elements `start` up to `stop` of a buffer, which a step reads or writes."""

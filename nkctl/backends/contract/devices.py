@@ -100,7 +100,7 @@ class Driver(ABC):
         """
         if usage not in HOST_BUFFER_USAGES:
             raise UsageError(f"usage must be 'one-time' or 'reusable', not {usage!r}")
-        if device is not None and device not in self.get_devices():
+        if device is not None and not (isinstance(device, Device) and device.driver is self):
             raise UsageError(f"{device!r} is not a device of the {self.name} driver")
         count, element = whole_number(count, "count"), numpy_dtype(dtype)
         owner = device or self.get_devices()[0]

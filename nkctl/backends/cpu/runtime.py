@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import ctypes
 import mmap
+import struct
 from collections.abc import Callable, Sequence
-
-import numpy as np
 
 from nkctl.backends import registry
 from nkctl.backends.contract import ONE, Argument, Buffer, Bytes, Device, Driver, Extent, Kernel
@@ -14,6 +13,8 @@ from nkctl.backends.contract.buffers import pageable_bytes
 from nkctl.backends.cpu.machine import read_machine
 from nkctl.backends.cpu.streams import CpuStream
 from nkctl.data.errors import UsageError
+
+_Memory = ctypes.c_char * 0
 
 
 class CpuKernel(Kernel):
@@ -37,13 +38,16 @@ class CpuKernel(Kernel):
         """
         if groups != ONE or group_size != ONE:
             raise UsageError(f"{self.name} is a plain function: it runs as one group of one thread")
-        values = [
-            argument.storage if isinstance(argument, Buffer) else np.array(argument)
-            for argument in arguments
+        # `from_buffer` finds an address several times sooner than NumPy's `ctypes` does.
+        memories = [
+            _Memory.from_buffer(
+                each.storage if isinstance(each, Buffer) else bytearray(each.tobytes())
+            )
+            for each in arguments
         ]
-        pointers = (ctypes.c_void_p * len(values))(*[value.ctypes.data for value in values])
+        pointers = struct.pack("P" * len(memories), *map(ctypes.addressof, memories))
 
-        def call(kept_alive: object = values) -> None:
+        def call(kept_alive: object = memories) -> None:
             self.function(pointers)
 
         return call

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, cast
 import numpy as np
 
 from nkctl.backends.contract import Argument, Buffer, Device, DeviceError, Event, Extent, Stream
+from nkctl.backends.cpu.doorbell import doorbell
 from nkctl.backends.worker import Mark, Worker
 
 if TYPE_CHECKING:
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 # Never used twice, so a stale handle cannot come to mean another stream.
 _handles = itertools.count(1)
+_ROUND_TRIPS_BEFORE_DOORBELL = 100
 
 
 class CpuEvent(Event):
@@ -43,6 +45,8 @@ class CpuStream(Stream):
         # A stream that is dropped unfreed still finishes its work, and then its thread ends.
         self._on_drop = weakref.finalize(self, self._worker.retire)
         self._on_drop.atexit = False
+        self._launched, self._round_trips = False, 0
+        self._before_blocking: Callable[[], None] | None = None
 
     def _copy(self, src: Buffer, src_byte: int, dst: Buffer, dst_byte: int, nbytes: int) -> None:
         source = src.storage[src_byte : src_byte + nbytes]
@@ -53,6 +57,7 @@ class CpuStream(Stream):
     ) -> None:
         held = [argument.storage for argument in arguments if isinstance(argument, Buffer)]
         self._worker.submit(partial(_call, kernel.bind(arguments, groups, group_size), held))
+        self._launched = True
 
     def _record(self) -> CpuEvent:
         return CpuEvent(self, self._worker.mark())
@@ -61,7 +66,19 @@ class CpuStream(Stream):
         self._worker.submit(partial(_wait_in_stream, event.mark))
 
     def _sync(self) -> None:
-        _wait_on_host(self._worker.mark(takes_error=True))
+        mark = self._worker.mark(takes_error=True)
+        if self._before_blocking:
+            self._before_blocking()
+        elif self._launched:
+            self._count_round_trip()
+        _wait_on_host(mark)
+
+    def _count_round_trip(self) -> None:
+        """The doorbell has to be compiled, so only a stream that keeps on launching gets one."""
+        self._launched = False
+        self._round_trips += 1
+        if self._round_trips == _ROUND_TRIPS_BEFORE_DOORBELL and (sides := doorbell()):
+            self._before_blocking, self._worker.after_sync = sides
 
     def _release(self) -> None:
         self._on_drop.detach()

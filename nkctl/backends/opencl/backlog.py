@@ -43,8 +43,16 @@ class Command:
 
     @property
     def ended(self) -> bool:
-        # Zero is complete, and a negative status is an error code.
-        return self.retired or self.event.command_execution_status <= 0
+        return self.retired or self.status <= 0
+
+    @property
+    def status(self) -> int:
+        """Positive until the command ends; then zero, or a negative error code."""
+        try:
+            return int(self.event.command_execution_status)
+        except cl.Error as error:
+            # A driver that has lost its device may refuse the question itself.
+            return int(error.code)
 
     def wait(self) -> None:
         """Waits for each earlier command in turn, since Ctrl-C is seen only between two waits."""
@@ -110,7 +118,7 @@ class Backlog:
 def _failure_of(command: Command) -> str | None:
     if command.awaited and command.awaited.error:
         return f"work that this stream waited for failed: {command.awaited.error}"
-    status = command.event.command_execution_status
+    status = command.status
     if status >= 0:
         return None
     return f"{command.what} failed with OpenCL status {status}"

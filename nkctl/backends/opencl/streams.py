@@ -134,7 +134,13 @@ class OpenClStream(Stream):
         return cl.enqueue_barrier(queue, [gate])
 
     def _sync(self) -> None:
-        raise_if_failed(self._backlog.finish())
+        error = self._backlog.finish()
+        try:
+            # Another library may have queued work through the handle.
+            self._queue.finish()
+        except cl.Error as failure:
+            error = error or f"{self.device.id} did not finish its work: {failure}"
+        raise_if_failed(error)
 
     def _release(self) -> None:
         self._on_end()

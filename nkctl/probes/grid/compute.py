@@ -71,7 +71,7 @@ class ComputeWorkload(Workload):
     def __init__(self, device: GridDevice, dtype: str) -> None:
         self._arithmetic = arithmetic = device.dialect.arithmetic[dtype]
         kernel = device.compile(compute_source(device.dialect, dtype), "multiply_add")
-        self._launcher = Launcher(device, kernel, grid_for(device, kernel))
+        self._launcher = Launcher(device, kernel, grid_for(device, kernel, groups_a_core=8))
         elements = CHAINS * self._launcher.grid.workers * arithmetic.lanes
         self.ops_count = 2 * STEPS * elements
         problem = FloatProblem if ELEMENT_TYPES[dtype].is_float else IntegerProblem
@@ -103,7 +103,7 @@ class ComputeWorkload(Workload):
         return {
             "capability": self._arithmetic.capability.name,
             "instruction": self._arithmetic.instruction,
-            "threads": self._launcher.grid.workers,
+            "threads": self._launcher.threads,
             "method": self._launcher.method(),
         }
 

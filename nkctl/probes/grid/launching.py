@@ -30,11 +30,16 @@ class Grid(NamedTuple):
         return self.groups * self.group_size
 
 
-def grid_for(device: GridDevice, kernel: Kernel, most_workers: int | None = None) -> Grid:
-    """A grid that fills the device with equal shares, or fewer groups where there is less work."""
+def grid_for(
+    device: GridDevice, kernel: Kernel, most_workers: int | None = None, groups_a_core: int = 1
+) -> Grid:
+    """A grid that fills the device with equal shares, or fewer groups where there is less work.
+
+    Where threads take turns, more `groups_a_core` let a fast core take on a slow one's share.
+    """
     limits = device.limits
     if limits.threads_take_turns:
-        groups, size = limits.compute_units, 1
+        groups, size = limits.compute_units * groups_a_core, 1
     else:
         groups = limits.compute_units * _GROUPS_A_UNIT
         size = min(_GROUP_SIZE, kernel.largest_group or limits.largest_group)
@@ -54,6 +59,11 @@ class Launcher:
 
     def __init__(self, device: GridDevice, kernel: Kernel, grid: Grid) -> None:
         self.grid = grid
+        limits = device.limits
+        # How many threads run at once.
+        self.threads = (
+            min(grid.workers, limits.compute_units) if limits.threads_take_turns else grid.workers
+        )
         self._stream, self._kernel = device.default_stream, kernel
         self._on_device = self._on_host = self._best_share = 0.0
 

@@ -80,7 +80,7 @@ class MemoryWorkload(Workload):
         }
         if self.access is not MemoryAccess.Read:
             method["stores"] = "plain"
-        return {**self.facts, "threads": self._launcher.grid.workers, "method": method}
+        return {**self.facts, "threads": self._launcher.threads, "method": method}
 
     def close(self) -> None:
         self._buffers = []

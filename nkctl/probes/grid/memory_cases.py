@@ -33,16 +33,18 @@ class MemoryCases:
         self._line_bytes = device.dialect.line_bytes
         self._pool = Pool(device)
 
-    def _room(self, access: MemoryAccess | None) -> int:
-        """The largest that each buffer of a probe can be, in whole MiB."""
-        limits, free = self._device.limits, self._device.free_bytes()
-        total = limits.memory_bytes
+    def _usable_bytes(self) -> int:
+        total, free = self._device.limits.memory_bytes, self._device.free_bytes()
         if free is not None:
             total = min(total, free + self._pool.held_bytes)
+        return int(total * _USABLE_FRACTION)
+
+    def _room(self, access: MemoryAccess | None) -> int:
+        """The largest that each buffer of a probe can be, in whole MiB."""
         # The chase has two more copies of its links, on the host, while it lays them out.
-        share = int(total * _USABLE_FRACTION) // (access.buffers if access else 3)
+        share = self._usable_bytes() // (access.buffers if access else 3)
         indexable = _MOST_INDICES * (self._line_bytes if access else 4)
-        return min(share, limits.largest_buffer_bytes, indexable) // 2**20 * 2**20
+        return min(share, self._device.limits.largest_buffer_bytes, indexable) // 2**20 * 2**20
 
     def curve_sizes(self, probe: str, access: MemoryAccess | None) -> list[int]:
         if probe == "memory-curve" and access:
@@ -88,6 +90,7 @@ class MemoryCases:
         window = lines * self._line_bytes
         slots = self._cold_slots(window, access) if cold else 1
         self._require(window * slots, access)
+        self._pool.make_room(WORKLOADS[access].sides, window * slots, self._usable_bytes())
         workload = WORKLOADS[access](self._pool, lines, slots, cold)
         workload.facts = {"bytes": case.bytes or workload.ops_count}
         # Some drivers finish compiling at the first launch.

@@ -65,11 +65,15 @@ class Pool:
         kernel = self.kernel(name)
         return Launcher(self.device, kernel, grid_for(self.device, kernel, lines // PARTS))
 
-    def take(self, sides: tuple[str, ...], lines: int) -> list[Buffer]:
-        """Buffers of at least `lines` lines. A source always holds `data_at` its lines."""
-        words = lines * self.line_words
-        if any(buffer.count < words for buffer in self._buffers.values()):
+    def make_room(self, sides: tuple[str, ...], nbytes: int, most_bytes: int) -> None:
+        """Lets go of what is held, if it is too small or would not fit beside what is missing."""
+        missing = sum(nbytes for side in sides if side not in self._buffers)
+        too_small = any(buffer.nbytes < nbytes for buffer in self._buffers.values())
+        if too_small or self.held_bytes + missing > most_bytes:
             self.release()
+
+    def take(self, sides: tuple[str, ...], lines: int) -> list[Buffer]:
+        """Buffers of at least `lines` lines, after `make_room`. A source holds `data_at`."""
         for side in sides:
             if side not in self._buffers:
                 self._buffers[side] = self._filled(lines)

@@ -94,17 +94,18 @@ def memory_source(dialect: Dialect, threads_take_turns: bool) -> str:
 def _walk(visit: str, threads_take_turns: bool) -> list[str]:
     """Visits each line of `passes` windows once, beginning with the window `slot`."""
     if threads_take_turns:
-        # A core's prefetcher wants one thread to take consecutive lines.
+        # A core's prefetcher wants one thread to take consecutive lines. Long parts are cut a
+        # little short, since those a power of two apart compete for the same cache sets.
         share = [
+            f"const u32 part = lines / {PARTS} - (lines >= 65536 ? 273 : 0);",
             "const u32 share = (part + workers - 1) / workers;",
             "const u32 begin = worker * share, step = 1;",
             "const u32 end = begin + share < part ? begin + share : part;",
         ]
     else:
         # Neighbouring threads take neighbouring lines, which the hardware merges into one access.
-        share = ["const u32 begin = worker, step = workers, end = part;"]
+        share = [f"const u32 part = lines / {PARTS}, begin = worker, step = workers, end = part;"]
     return [
-        f"const u32 part = lines / {PARTS};",
         *share,
         "u32 window = slot;",
         "for (u32 pass = 0; pass < passes; pass++) {",

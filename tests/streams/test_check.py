@@ -1,0 +1,136 @@
+"""Each check passes on real devices, and fails on a stand-in that breaks its guarantee."""
+
+import contextlib
+
+import numpy as np
+import pytest
+
+from nkctl.backends.contract import HostBuffer
+from nkctl.backends.cpu.streams import CpuEvent, CpuStream
+from nkctl.streams.check import check_device
+from nkctl.streams.guarantees import GUARANTEES
+from tests.devices import Notebook, UnorderedStream, stand_ins
+
+
+class DeafStream(CpuStream):
+    def _wait(self, event):
+        pass
+
+
+class BlockingStream(CpuStream):
+    def _record(self):
+        self._sync()
+        event = super()._record()
+        event.sync_with_host()
+        return event
+
+
+class OffsetBlindStream(CpuStream):
+    def _copy(self, src, src_byte, dst, dst_byte, nbytes):
+        super()._copy(src, 0, dst, dst_byte, nbytes)
+
+
+class HastyEventStream(CpuStream):
+    def _record(self):
+        event = super()._record()
+        event.sync_with_host = lambda: None
+        event._seconds_since = lambda earlier: 0.0
+        return event
+
+
+class TickingStream(CpuStream):
+    """Its clock counts at 24 MHz, and calls the ticks nanoseconds."""
+
+    def _record(self):
+        event = super()._record()
+        event._seconds_since = lambda earlier: CpuEvent._seconds_since(event, earlier) * 0.024
+        return event
+
+
+class ForgetfulStream(CpuStream):
+    """Looks for a copy's buffers only when its turn comes."""
+
+    def _copy(self, src, src_byte, dst, dst_byte, nbytes):
+        def copy():
+            if not src.freed:
+                dst.storage[dst_byte:][:nbytes] = src.storage[src_byte:][:nbytes]
+
+        self._worker.submit(copy)
+
+
+class LenientStream(CpuStream):
+    def copy(self, *arguments):
+        with contextlib.suppress(ValueError):
+            super().copy(*arguments)
+
+
+class RebindingStream(CpuStream):
+    """Gives a host buffer new memory, in place of writing to what NumPy sees."""
+
+    def _copy(self, src, src_byte, dst, dst_byte, nbytes):
+        if isinstance(dst, HostBuffer):
+            dst._storage = np.array(dst.storage)
+        super()._copy(src, src_byte, dst, dst_byte, nbytes)
+
+
+class NoPeerStream(CpuStream):
+    def _copy(self, src, src_byte, dst, dst_byte, nbytes):
+        if not (src.device and dst.device and src.device is not dst.device):
+            super()._copy(src, src_byte, dst, dst_byte, nbytes)
+
+
+class IdleStream(CpuStream):
+    def _launch(self, *arguments):
+        pass
+
+
+BROKEN = {
+    IdleStream: {"launch"},
+    UnorderedStream: {"order", "random-plan"},
+    DeafStream: {"stream-sync", "events", "device-sync"},
+    BlockingStream: {"asynchrony"},
+    OffsetBlindStream: {"copies"},
+    HastyEventStream: {"host-sync"},
+    TickingStream: {"event-clock"},
+    ForgetfulStream: {"buffer-lifetime"},
+    LenientStream: {"refusals"},
+    RebindingStream: {"host-views"},
+    NoPeerStream: {"peer-copies"},
+}
+
+
+def statuses(device, *others):
+    notebook = Notebook()
+    check_device(device, others, notebook)
+    assert all(bool(each["reason"]) == (each["status"] != "pass") for each in notebook.entries)
+    return {each["name"]: each["status"] for each in notebook.entries}
+
+
+def test_sound_peers_pass_every_check():
+    assert set(statuses(*stand_ins(count=2)).values()) == {"pass"}
+
+
+@pytest.mark.parametrize("stream_class", BROKEN)
+def test_a_broken_stream_fails_its_checks(stream_class, monkeypatch):
+    own = [each for each in GUARANTEES if each.name in BROKEN[stream_class]]
+    monkeypatch.setattr("nkctl.streams.check.GUARANTEES", own)
+    # A stand-in that allows a race can win it by luck, when the host loses the processor.
+    failed = set()
+    for _ in range(3):
+        found = statuses(*stand_ins(stream_class, count=2))
+        failed |= {name for name, status in found.items() if status == "fail"}
+        if failed == BROKEN[stream_class]:
+            break
+    assert failed == BROKEN[stream_class]
+
+
+def test_no_check_is_without_a_stream_that_fails_it():
+    assert set().union(*BROKEN.values()) == {"launch", *(each.name for each in GUARANTEES)}
+
+
+def test_a_device_with_one_stream_is_checked_as_far_as_it_goes():
+    [device] = stand_ins()
+    device.supports_create_stream = False
+    found = statuses(device)
+    assert (found["order"], found["events"]) == ("pass", "unsupported")
+    assert "fail" not in found.values()
