@@ -41,7 +41,7 @@ def _worst(verdict: str, wrong: list[Finding], with_host: bool) -> str:
     more = f" (+{len(wrong) - 1})" if wrong[1:] else ""
     room = _LONGEST_LINE - len(lead.encode()) - 1 - len(more)
     subject, reason = one_line(worst.subject(with_host)), one_line(worst.reason)
-    if worst.group == "run":
+    if worst.group == "run" and not (with_host and worst.host):
         words = reason.removeprefix(f"{verdict} ")
     elif reason:
         words = f"{shorten(subject, max(room - _LEAST_REASON, room // 2))}: {reason}"

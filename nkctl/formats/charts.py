@@ -85,9 +85,16 @@ Chart = LineChart | BarChart
 
 def charts_of(report: Report) -> list[Chart]:
     runs = runs_of(report)
-    if len(runs) > 1:
+    if len(runs) != 1:
         return [*_curves(runs), *_hosts_side_by_side(runs)]
-    return [chart for run in runs for chart in (*_curves([run]), *_rooflines(run), *_rates(run))]
+    bars = list(_rates(runs[0]))
+    # A lone bar compares nothing, and is drawn only when there is nothing else.
+    telling: list[Chart] = [
+        *_curves(runs),
+        *_rooflines(runs[0]),
+        *(b for b in bars if len(b.measures) > 1),
+    ]
+    return [*(telling or bars)]
 
 
 def _label(*parts: str) -> str:

@@ -27,7 +27,8 @@ VERDICTS = ("interrupted", "fail", "error", "inconclusive", "pass", "ok")
 
 _RANKS = {outcome: rank for rank, outcome in enumerate(OUTCOMES)}
 _STATUS_OUTCOMES = {"ok": "pass", "pass": "pass", "unsupported": "skipped"}
-_EXIT_VERDICTS = {
+_EXIT_VERDICTS: dict[int | None, str] = {
+    None: "ok",
     ExitCode.OK: "ok",
     ExitCode.FAILED: "fail",
     ExitCode.INCONCLUSIVE: "inconclusive",
@@ -40,10 +41,11 @@ class Run(NamedTuple):
 
     host: str
     document: Entry
+    exit_code: int | None = None
     status: str = "ok"
     reason: str | None = None
 
-    def entries(self, key: str) -> list[Entry]:
+    def entries(self, key: str) -> list[Any]:
         listed = self.document.get(key)
         return listed if isinstance(listed, list) else []
 
@@ -81,47 +83,48 @@ def spans_hosts(report: Report) -> bool:
     return isinstance(hosts, list) and all("report" in host for host in hosts)
 
 
+def _whole(report: Report) -> Run:
+    return Run(
+        "" if spans_hosts(report) else host_of(report), report.to_json(), int(report.exit_code)
+    )
+
+
 def runs_of(report: Report) -> list[Run]:
     if not spans_hosts(report):
-        return [Run(host_of(report), report.body)]
+        return [_whole(report)]
     return [
-        Run(host["name"], host["report"] or {}, host["status"], host["reason"])
-        for host in report.body["hosts"]
+        Run(row["name"], row["report"] or {}, row.get("exit_code"), row["status"], row["reason"])
+        for row in report.body["hosts"]
     ]
 
 
 def verdict_of_run(run: Run) -> str:
+    """One of `VERDICTS`: the worse of what the exit code and the document say."""
     if run.status != "ok":
         return "fail"
     if run.document.get("interrupted"):
         return "interrupted"
-    if stated := run.document.get("verdict"):
-        return str(stated)
-    outcomes = {finding.outcome for finding in _findings_of_run(run)}
-    if "fail" in outcomes:
-        return "fail"
-    return "inconclusive" if outcomes == {"skipped"} else "ok"
-
-
-def verdict_of(report: Report) -> str:
-    """One of `VERDICTS`: the worst that the exit code, the body or a lost host says."""
-    verdicts = [_EXIT_VERDICTS.get(report.exit_code, "error"), report.body.get("verdict") or "ok"]
-    if report.body.get("interrupted"):
-        verdicts.append("interrupted")
-    if any(run.status != "ok" for run in runs_of(report)):
+    verdicts = [_EXIT_VERDICTS.get(run.exit_code, "error"), run.document.get("verdict") or "ok"]
+    if any(entry["status"] not in _STATUS_OUTCOMES for entry in run.entries("results")):
         verdicts.append("fail")
     return min(verdicts, key=VERDICTS.index)
 
 
+def verdict_of(report: Report) -> str:
+    lost = ["fail" for run in runs_of(report) if run.status != "ok"]
+    return min([verdict_of_run(_whole(report)), *lost], key=VERDICTS.index)
+
+
 def findings_of(report: Report) -> list[Finding]:
     """In the report's order. A run that did not pass always has a finding that says why."""
-    findings = [finding for run in runs_of(report) for finding in _findings_of_run(run)]
+    findings: list[Finding] = []
+    for run in runs_of(report):
+        own = list(_findings_of_run(run))
+        findings += [*_unexplained(run, own), *own]
     if spans_hosts(report):
-        known = set(findings)
-        central = _checks(Run("", report.body))
-        findings += [finding for finding in central if finding not in known]
-    if unexplained := _finding_about_the_whole(report, findings):
-        findings.insert(0, unexplained)
+        whole, known = _whole(report), set(findings)
+        findings += [finding for finding in _checks(whole) if finding not in known]
+        findings = [*_unexplained(whole, findings), *findings]
     return list(_with_distinct_names(findings))
 
 
@@ -189,26 +192,31 @@ def _of_result(host: str, entry: Entry) -> Finding:
     return Finding(host, "result", entry["device"], entry["id"], outcome, reason, entry["id"])
 
 
-def _finding_about_the_whole(report: Report, findings: list[Finding]) -> Finding | None:
-    verdict = verdict_of(report)
+def _unexplained(run: Run, findings: list[Finding]) -> list[Finding]:
+    """A finding about the run itself, where no other accounts for its verdict."""
+    verdict = verdict_of_run(run)
     outcomes = {finding.outcome for finding in findings}
-    # --inconclusive fail makes a failed run of inconclusive checks.
-    explained = verdict in outcomes or (verdict == "fail" and "inconclusive" in outcomes)
-    if verdict in ("pass", "ok") or explained:
-        return None
-    skipped = next((finding for finding in findings if finding.outcome == "skipped"), None)
-    if verdict == "interrupted":
-        reason = "interrupted before it had finished"
-    elif "error" in report.body:
-        reason = report.body["error"]["message"]
-    elif verdict == "inconclusive" and skipped:
-        reason = f"{skipped.subject(spans_hosts(report))} was skipped: {skipped.reason}"
-    else:
-        # A command adds the warning that says why it gave up after all others.
-        reason = report.warnings[-1] if report.warnings else f"exit code {int(report.exit_code)}"
+    if run.document.get("inconclusive_as") == "fail" and "inconclusive" in outcomes:
+        outcomes.add("fail")
+    if verdict in ("pass", "ok", *outcomes):
+        return []
     outcome = "fail" if verdict == "fail" else "inconclusive"
-    host = "" if spans_hosts(report) else host_of(report)
-    return Finding(host, "run", "", "run", outcome, reason)
+    return [Finding(run.host, "run", "", "run", outcome, _why(run, verdict, findings))]
+
+
+def _why(run: Run, verdict: str, findings: list[Finding]) -> str:
+    if verdict == "interrupted":
+        return "interrupted before it had finished"
+    if "error" in run.document:
+        return str(run.document["error"]["message"])
+    measured = {entry["probe"] for entry in run.entries("results") if entry["status"] == "ok"}
+    skipped = [finding for finding in findings if finding.outcome == "skipped"]
+    if verdict == "inconclusive" and skipped:
+        # A probe that has another case with a figure is not the cause.
+        first = min(skipped, key=lambda finding: finding.name.partition(".")[0] in measured)
+        return f"{first.subject(with_host=first.host != run.host)} skipped: {first.reason}"
+    # A command adds the warning that says why it gave up after all others.
+    return str((run.document.get("warnings") or [f"its exit code was {run.exit_code}"])[-1])
 
 
 def _with_distinct_names(findings: list[Finding]) -> Iterator[Finding]:

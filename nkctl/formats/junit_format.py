@@ -8,7 +8,7 @@ from nkctl.data.report import Report
 from nkctl.data.version import VERSION
 from nkctl.formats import Screen
 from nkctl.formats.findings import Finding, findings_of, runs_of, verdict_of
-from nkctl.formats.text import markup, one_line, printable
+from nkctl.formats.text import markup, one_line
 
 # A finding, and the element that marks it: None for a pass.
 Case = tuple[Finding, str | None]
@@ -26,14 +26,14 @@ def render(report: Report, screen: Screen) -> str:
         # A suite with no case would read as a pass, or as a broken file.
         if not cases:
             cases.append((Finding(host, "run", "", "run", "skipped", _NOTHING_JUDGED), "skipped"))
-    warnings = {run.host: run.document.get("warnings", []) for run in runs}
+    warnings = {run.host: run.entries("warnings") for run in runs}
     lines = [
         '<?xml version="1.0" encoding="UTF-8"?>',
         f"<testsuites{_totals('nkctl', [case for cases in suites.values() for case in cases])}>",
     ]
     for index, (host, cases) in enumerate(suites.items()):
-        notes = [*(report.warnings if index == 0 else []), *warnings.get(host, [])]
-        lines += _suite(report.kind, host, verdict, cases, notes)
+        notes = dict.fromkeys([*(report.warnings if index == 0 else []), *warnings.get(host, [])])
+        lines += _suite(report.kind, host, verdict, cases, list(notes))
     return "\n".join([*lines, "</testsuites>\n"])
 
 
@@ -76,18 +76,18 @@ def _suite(kind: str, host: str, verdict: str, cases: list[Case], notes: list[st
         # Readers tell cases apart by class and name alone, so the class holds the host.
         parts = ["nkctl", kind, host, finding.device, finding.group]
         identity = _attributes(classname=".".join(filter(None, parts)), name=finding.name)
-        lines.append(f"    <testcase{identity}>{_inside(finding, element, verdict)}</testcase>")
+        lines.append(f"    <testcase{identity}>{_inside(finding, element)}</testcase>")
     if notes:
-        text = "\n".join(f"warning: {printable(note)}" for note in notes)
+        text = "\n".join(f"warning: {note}" for note in notes)
         lines.append(f"    <system-err>{markup(text)}</system-err>")
     return [*lines, "  </testsuite>"]
 
 
-def _inside(finding: Finding, element: str | None, verdict: str) -> str:
+def _inside(finding: Finding, element: str | None) -> str:
     reason = markup(finding.reason)
     if element is None:
         return f"<system-out>{reason}</system-out>" if reason else ""
-    label = verdict if finding.group == "run" and element != "skipped" else finding.outcome
+    label = finding.outcome
     message = finding.reason
     if finding.group != "run" and label in ("inconclusive", "warn"):
         message = f"{label}{f' ({finding.cause})' if finding.cause else ''}: {message}"

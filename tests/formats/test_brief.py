@@ -1,0 +1,52 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.formats import reports
+from tests.formats.reports import bench, check, result
+
+SKIPPED = result("compute-cmma", status="unsupported", reason="no matrix unit")
+SKIPPED_TYPE = result("compute-direct.f16", status="unsupported", reason="no f16")
+WARNED = check("launch", "fail", "14 us is over 12 us", severity="warn")
+
+
+@pytest.mark.parametrize(
+    ("report", "line"),
+    [
+        (reports.judged(), "FAIL cpu:0 read floor: 20 GB/s is under 30 GB/s (+3)"),
+        (reports.inconclusive(), "INCONCLUSIVE (contention) cpu:0 read floor: busy"),
+        (reports.inconclusive("pass"), "PASS but inconclusive (contention) cpu:0 read floor: busy"),
+        (reports.inconclusive("fail"), "FAIL inconclusive (contention) cpu:0 read floor: busy"),
+        (reports.interrupted(), "INTERRUPTED before it had finished"),
+        (reports.fleet_with_a_lost_host(), "FAIL gpu02 unreachable: no route"),
+        (bench([result()]), "OK cpu:0 memory-read: 20.0 GB/s"),
+        (bench([result(), SKIPPED]), "OK 1 skipped, 1 measured"),
+        (
+            bench([SKIPPED_TYPE, result("compute-direct.f32"), SKIPPED], 3),
+            "INCONCLUSIVE cpu:0 compute-cmma skipped: no matrix unit",
+        ),
+        (bench([SKIPPED], verdict="pass", checks=[check("a", "pass")]), "PASS 1 skipped, 1 passed"),
+        (
+            bench([], verdict="pass", checks=[WARNED]),
+            "PASS but warn cpu:0 launch: 14 us is over 12 us",
+        ),
+        (bench([result()], 4, warnings=["noisy", "cuda:0 is gone"]), "ERROR cuda:0 is gone"),
+    ],
+)
+def test_the_line(report, line):
+    assert reports.text(report, "brief") == f"{line}\n"
+
+
+def test_a_long_name_leaves_room_for_the_reason():
+    checks = [check("n" * 200, "fail", "too slow"), check("other", "fail")]
+    line = reports.text(bench([], 1, verdict="fail", checks=checks), "brief")
+    assert line.endswith("nnn...: too slow (+1)\n")
+
+
+@given(st.text(st.characters(), max_size=150), st.text(st.characters(), max_size=150))
+def test_any_names_give_one_line_of_at_most_80_bytes(name, reason):
+    checks = [check(name, "inconclusive", reason, device=name, cause=reason)] * 2
+    report = bench([], 3, verdict="inconclusive", checks=checks)
+    (line,) = reports.text(report, "brief").splitlines()
+    assert len(line.encode()) <= 80
+    assert line.startswith("INCONCLUSIVE ") and line.endswith(" (+1)")
