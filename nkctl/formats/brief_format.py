@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections import Counter
+
 from nkctl.data.report import Report
 from nkctl.data.units import format_seconds
 from nkctl.formats import Screen
 from nkctl.formats.findings import (
     Finding,
     findings_of,
+    is_about_others,
     problems,
     runs_of,
     spans_hosts,
@@ -25,7 +28,7 @@ def render(report: Report, screen: Screen) -> str:
     verdict = verdict_of(report)
     findings = findings_of(report)
     if wrong := problems(findings):
-        line = _worst(verdict, wrong, with_host=spans_hosts(report) or report.kind == "compare")
+        line = _worst(verdict, wrong, with_host=is_about_others(report))
     else:
         line = f"{verdict.upper()} {_all_is_well(report, findings)}"
     return shorten(one_line(line), _LONGEST_LINE) + "\n"
@@ -55,6 +58,17 @@ def _all_is_well(report: Report, findings: list[Finding]) -> str:
         count = len(runs_of(report))
         hosts = f"{count} host{'' if count == 1 else 's'}"
         return f"{hosts}: {tally(findings)}" if findings else f"{hosts} answered"
+    if "differences" in report.body:
+        counts = Counter(entry["outcome"] for entry in report.body["differences"])
+        return ", ".join(f"{count} {outcome}" for outcome, count in counts.items())
+    if report.kind == "compare":
+        return f"no outlier among {len(report.body['runs'])} runs"
+    if (roofline := report.body.get("roofline")) and roofline["bound"]:
+        share = f"{roofline['fraction']:.0%} of the {roofline['bound']} ceiling"
+        return f"{format_seconds(roofline['seconds'])}, {share}: {report.body['kernel']}"
+    if report.body.get("best"):
+        fastest = report.body["results"][0]
+        return f"best {format_seconds(fastest['value'])}: {fastest['id']}"
     if len(findings) == 1 and findings[0].group == "result" and findings[0].outcome == "pass":
         return f"{findings[0].subject(with_host=False)}: {findings[0].reason}"
     return tally(findings) or _contents(report)
@@ -67,6 +81,8 @@ def _contents(report: Report) -> str:
         return "; ".join(f"{answer['name']} {answer['status']}" for answer in body["why"])
     if "common" in body:
         return f"{len(body['devices'])} captures share {' '.join(body['common']['names'])}"
+    if "kernel" in body:
+        return f"{report.kind.replace('-', ' ')} {body['kernel']}: nothing was checked"
     if "steps" in body:
         return f"{len(body['steps'])} steps on {body['device']}: {format_seconds(body['seconds'])}"
     devices = [

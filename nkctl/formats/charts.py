@@ -8,10 +8,10 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from nkctl.data.report import Report
-from nkctl.data.units import format_bytes, format_rate
+from nkctl.data.units import format_bytes, format_rate, format_seconds
 from nkctl.formats.findings import Run, runs_of
 from nkctl.formats.text import one_line, shorten
-from nkctl.formats.views.bench import figure
+from nkctl.probes.catalogue import format_figure
 
 Entry = dict[str, Any]
 
@@ -20,6 +20,8 @@ MOST_COLOURS = 8
 _MOST_HOST_BARS = 12
 _MOST_TICKS = 6
 _LONGEST_LABEL = 44
+# No device gives a figure outside these, but an edited file can, and no axis would hold it.
+_LEAST, _MOST = 1e-30, 1e30
 _COLD_MEMORY_PROBES = ("memory-read", "memory", "memory-write")
 _QUANTITIES = {"op/s": "operations", "B/s": "bandwidth", "s": "time (lower is better)"}
 
@@ -84,9 +86,11 @@ Chart = LineChart | BarChart
 
 
 def charts_of(report: Report) -> list[Chart]:
-    runs = runs_of(report)
+    runs = _sides(report.body["differences"]) if "differences" in report.body else runs_of(report)
     if len(runs) != 1:
         return [*_curves(runs), *_hosts_side_by_side(runs)]
+    if report.body.get("roofline"):
+        return list(_kernel_on_its_roofline(runs[0]))
     bars = list(_rates(runs[0]))
     # A lone bar compares nothing, and is drawn only when there is nothing else.
     telling: list[Chart] = [
@@ -101,8 +105,26 @@ def _label(*parts: str) -> str:
     return shorten(one_line(" ".join(parts)), _LONGEST_LABEL)
 
 
+def _sides(differences: list[Entry]) -> list[Run]:
+    """The two runs of a comparison, as far as they can be compared."""
+
+    def result(entry: Entry, side: str) -> Entry:
+        size = entry["id"].rpartition(".")[2]
+        return {**entry, **entry[side], "bytes": int(size) if size.isdecimal() else None}
+
+    compared = [entry for entry in differences if entry["change"] is not None]
+    sides = ("first", "second")
+    return [Run(side, {"results": [result(entry, side) for entry in compared]}) for side in sides]
+
+
 def _measured(run: Run) -> list[Entry]:
-    return [entry for entry in run.entries("results") if entry["status"] == "ok" and entry["value"]]
+    return [
+        entry
+        for entry in run.entries("results")
+        if entry["status"] == "ok"
+        and entry["unit"] in _QUANTITIES
+        and all(_LEAST < number < _MOST for number in (entry["value"], *_interval(entry)))
+    ]
 
 
 def _interval(entry: Entry) -> tuple[float, float]:
@@ -112,6 +134,11 @@ def _interval(entry: Entry) -> tuple[float, float]:
 def _place(run: Run, device_id: str) -> str:
     names = {device["id"]: device["name"] for device in run.entries("devices")}
     return _label(device_id, names.get(device_id, ""))
+
+
+def _backend(device_id: str) -> str:
+    """Across hosts, all the devices of one back end share a chart."""
+    return device_id.partition(":")[0]
 
 
 def _short(words: str) -> str:
@@ -138,7 +165,7 @@ def _sized_groups(run: Run) -> dict[tuple[str, str], list[Entry]]:
     groups: dict[tuple[str, str], list[Entry]] = {}
     for entry in _measured(run):
         name, _, size = entry["id"].rpartition(".")
-        if entry.get("bytes") and size == str(entry["bytes"]):
+        if 0 < (entry.get("bytes") or 0) < _MOST and size == str(entry["bytes"]):
             groups.setdefault((entry["device"], name), []).append(entry)
     return {key: entries for key, entries in groups.items() if len(entries) > 1}
 
@@ -153,7 +180,7 @@ def _curves(runs: Sequence[Run]) -> Iterator[LineChart]:
     for run in runs:
         for (device, name), entries in _sized_groups(run).items():
             if len(runs) > 1:
-                title, label = _label(device, name), _label(run.host)
+                title, label = _label(_backend(device), name), _label(run.host, device)
             else:
                 title, label = f"{_label(entries[0]['probe'])}, {_place(run, device)}", _label(name)
             points = sorted(Point(e["bytes"], e["value"], *_interval(e)) for e in entries)
@@ -171,7 +198,7 @@ def _curves(runs: Sequence[Run]) -> Iterator[LineChart]:
 
 
 def _tick_words(example: Entry, value: float) -> str:
-    return _short(figure(example, value))
+    return _short(format_figure(example, value))
 
 
 def _rooflines(run: Run) -> Iterator[LineChart]:
@@ -183,17 +210,42 @@ def _rooflines(run: Run) -> Iterator[LineChart]:
         peaks = {(e["probe"], e["dtype"]): e for e in own if e["probe"].startswith("compute-")}
         if memory and peaks:
             fastest = sorted(peaks.values(), key=lambda entry: -entry["value"])[:MOST_COLOURS]
-            roofs = {_label(e["id"], figure(e, e["value"])): e["value"] for e in fastest}
+            roofs = {_label(e["id"], format_figure(e, e["value"])): e["value"] for e in fastest}
             bandwidth = memory[-1]["value"]
             slope = f"{_label(memory[-1]['id'])} {format_rate(bandwidth, 'B/s')}"
             yield _roofline(f"Roofline at {slope}, {_place(run, device)}", bandwidth, roofs)
+
+
+def _kernel_on_its_roofline(run: Run) -> Iterator[Chart]:
+    roofline, (result,) = run.document["roofline"], run.entries("results")
+    flops, floors = roofline["flops"], roofline["least_seconds"]
+    place = _place(run, result["device"])
+    if roofline["intensity"] and floors["memory"] and floors["compute"]:
+        bandwidth = roofline["bytes"] / floors["memory"]
+        ceilings = ["compute", *(["launch"] if roofline["bound"] == "launch" else [])]
+        rates = {name: flops / floors[name] for name in ceilings}
+        roofs = {f"{name} {format_rate(rate, 'OP/s')}": rate for name, rate in rates.items()}
+        fastest, slowest = _interval(result)
+        point = Point(
+            roofline["intensity"], flops / result["value"], flops / slowest, flops / fastest
+        )
+        kernel = Series(_label(result["id"], format_rate(point.y, "OP/s")), [point])
+        title = f"Roofline at {format_rate(bandwidth, 'B/s')}, {place}"
+        yield _roofline(title, bandwidth, roofs, [kernel])
+    least = [
+        Measure(f"{name} ceiling", seconds, seconds, seconds, None, format_seconds(seconds))
+        for name, seconds in floors.items()
+        if seconds
+    ]
+    title = f"The kernel's time, and the least that each ceiling allows, {place}"
+    yield BarChart(title, [_measure(result["id"], result), *least])
 
 
 def _roofline(
     title: str, bandwidth: float, roofs: dict[str, float], kernels: Sequence[Series] = ()
 ) -> LineChart:
     ridges = [peak / bandwidth for peak in roofs.values()]
-    placed = [point.x for kernel in kernels for point in kernel.points]
+    placed = [kernel.points[0].x * margin for kernel in kernels for margin in (0.5, 2)]
     ticks = _logarithmic_ticks([min(ridges) / 8, max(ridges) * 4, *placed], 10)
 
     def roof(peak: float) -> list[Point]:
@@ -213,7 +265,7 @@ def _roofline(
 
 
 def _measure(label: str, entry: Entry) -> Measure:
-    shown = figure(entry, entry["value"])
+    shown = format_figure(entry, entry["value"])
     return Measure(_label(label), entry["value"], *_interval(entry), entry.get("limit"), shown)
 
 
@@ -230,11 +282,12 @@ def _hosts_side_by_side(runs: Sequence[Run]) -> Iterator[BarChart]:
     groups: dict[tuple[str, str, str], list[Measure]] = {}
     for run in runs:
         for entry in _single_results(run):
-            key = (entry["device"], entry["id"], entry["unit"])
-            groups.setdefault(key, []).append(_measure(run.host, entry))
-    for (device, name, unit), measures in groups.items():
-        measures.sort(key=lambda measure: measure.value, reverse=unit == "s")
-        title = _label(device, name)
+            key = (_backend(entry["device"]), entry["id"], entry["unit"])
+            groups.setdefault(key, []).append(_measure(f"{run.host} {entry['device']}", entry))
+    for (backend, name, unit), measures in groups.items():
+        if len(measures) > 2:
+            measures.sort(key=lambda measure: measure.value, reverse=unit == "s")
+        title = _label(backend, name) + (" (lower is better)" if unit == "s" else "")
         if len(measures) > _MOST_HOST_BARS:
-            title += f", the slowest {_MOST_HOST_BARS} of {len(measures)} hosts"
+            title += f", the slowest {_MOST_HOST_BARS} of {len(measures)}"
         yield BarChart(title, measures[:_MOST_HOST_BARS])

@@ -9,7 +9,16 @@ from typing import Any
 
 from nkctl.data.report import Report
 from nkctl.formats import Screen
-from nkctl.formats.findings import Finding, Run, findings_of, problems, runs_of, worst_by_result
+from nkctl.formats.findings import (
+    RANKS,
+    Finding,
+    Run,
+    findings_of,
+    outcome_of_status,
+    problems,
+    runs_of,
+    worst_by_result,
+)
 from nkctl.formats.text import printable
 
 Row = dict[str, Any]
@@ -18,6 +27,7 @@ _RESULT_COLUMNS = (
     *("device", "device_name", "id", "probe", "dtype", "capability", "instruction", "threads"),
     *("access", "bytes", "status", "value", "low", "high", "best", "unit", "limit", "verified"),
 )
+_ROOFLINE_COLUMNS = ("bound", "fraction", "flops", "intensity")
 _STEP_COLUMNS = ("line", "stream", "kind", "label", "bytes", "start", "end")
 _FINDING_COLUMNS = ("check", "verdict", "cause", "reason")
 _MASKS = ("detected", "compiled", "enabled")
@@ -28,8 +38,10 @@ _FORMULA_STARTS = (*"=+-@", *"\uff1d\uff0b\uff0d\uff20")
 def render(report: Report, screen: Screen) -> str:
     runs, findings = runs_of(report), findings_of(report)
     columns: Sequence[str] = ("device",)
-    if report.kind.endswith("bench"):
+    if report.kind.endswith(("bench", "tune")):
         columns, rows = _RESULT_COLUMNS, _results(runs, findings)
+    elif "differences" in report.body:
+        rows = _differences(report.body["differences"], findings)
     elif any(finding.group in ("check", "result") for finding in findings):
         rows = [_of_finding(finding) for finding in findings]
     else:
@@ -76,13 +88,30 @@ def _results(runs: list[Run], findings: list[Finding]) -> list[Row]:
         for entry in run.entries("results"):
             row = {name: entry.get(name) for name in (*_RESULT_COLUMNS, "reason")}
             row |= {"host": run.host, "device_name": names.get(entry["device"])}
+            if entry["status"] != "ok":
+                row["verdict"] = outcome_of_status(entry)
+            if roofline := run.document.get("roofline"):
+                row |= {f"roofline.{name}": roofline[name] for name in _ROOFLINE_COLUMNS}
             check = worst.get((run.host, entry["device"], entry["id"]))
-            if check and (entry["status"] == "ok" or check.outcome != "pass"):
+            if check and check.rank <= RANKS[outcome_of_status(entry)]:
                 row |= _of_finding(check)
                 shown.add(check)
             rows.append(row)
     rest = [f for f in problems(findings) if f.group != "result" and f not in shown]
     return [*rows, *map(_of_finding, rest)]
+
+
+def _differences(entries: list[Row], findings: list[Finding]) -> list[Row]:
+    worst = worst_by_result(findings)
+    rows = []
+    for entry in entries:
+        row = {"host": "", **_flattened(entry)}
+        # A side that is absent would be a column of its own.
+        row = {name: value for name, value in row.items() if name not in ("first", "second")}
+        if check := worst.get(("", entry["device"], entry["id"])):
+            row |= _of_finding(check)
+        rows.append(row)
+    return [*rows, *(_of_finding(finding) for finding in findings if not finding.result)]
 
 
 def _contents(run: Run) -> Iterator[Row]:
@@ -91,6 +120,10 @@ def _contents(run: Run) -> Iterator[Row]:
         for answer in run.entries("why"):
             place = {"device": answer["source"] or answer["device"], "capability": answer["name"]}
             yield {**place, "status": answer["status"], "reason": answer["reason"]}
+        return
+    if "outputs" in run.document:
+        device = run.document["devices"][0]["id"]
+        yield from ({"device": device, **_flattened(output)} for output in run.entries("outputs"))
         return
     for step in run.entries("steps"):
         yield {"device": run.document["device"], **{name: step[name] for name in _STEP_COLUMNS}}

@@ -9,6 +9,7 @@ from nkctl.formats.findings import (
     Finding,
     findings_of,
     host_of,
+    is_about_others,
     problems,
     spans_hosts,
     tally,
@@ -16,9 +17,9 @@ from nkctl.formats.findings import (
 )
 from nkctl.formats.views import Block, Column, Table, Text, Tone, Verbatim, blocks_of
 from nkctl.formats.views.checks import OUTCOME_TONES
+from nkctl.formats.views.hosts import at_most, problem_blocks
 
 _VERDICT_TONES: dict[str, Tone] = {**OUTCOME_TONES, "ok": "plain", "error": "bad"}
-_MOST_PROBLEMS = 20
 # Words are never set this far apart, except on the axis of a drawing made of characters.
 _DRAWING_GAP = " " * 16
 
@@ -37,21 +38,20 @@ def title_of(report: Report) -> str:
     if spans_hosts(report):
         count = len(report.body["hosts"])
         return f"{title} on {count} host{'' if count == 1 else 's'}"
-    return (
-        f"{title} on {host_of(report)}" if host_of(report) and report.kind != "compare" else title
-    )
+    host = "" if is_about_others(report) else host_of(report)
+    return f"{title} on {host}" if host else title
 
 
 def document_of(report: Report) -> Document:
     verdict, findings = verdict_of(report), findings_of(report)
-    summary = _problem_blocks(problems(findings), host_of(report), spans_hosts(report))
+    summary = _problem_blocks(problems(findings), is_about_others(report))
     summary += [Text(f"Warning: {warning}", "warn") for warning in report.warnings]
     return Document(
         title_of(report),
         Text(verdict.upper(), _VERDICT_TONES.get(verdict, "warn")),
         tally(findings),
         summary,
-        [_drawing_kept_whole(block) for block in blocks_of(report)],
+        [_drawing_kept_whole(block) for block in blocks_of(report) if block not in summary],
     )
 
 
@@ -59,20 +59,14 @@ def text_of(cell: str | Text) -> Text:
     return cell if isinstance(cell, Text) else Text(cell)
 
 
-def _problem_blocks(wrong: list[Finding], here: str, many_hosts: bool) -> list[Block]:
+def _problem_blocks(wrong: list[Finding], about_others: bool) -> list[Block]:
+    found = [(f.host, f.outcome, f.subject(with_host=False), f.reason) for f in wrong]
+    if about_others and any(finding.host for finding in wrong):
+        return problem_blocks(found)
     rows: list[list[str | Text]] = [
-        [
-            Text(finding.outcome, OUTCOME_TONES[finding.outcome]),
-            finding.subject(with_host=many_hosts or finding.host != here),
-            finding.reason,
-        ]
-        for finding in wrong[:_MOST_PROBLEMS]
+        [Text(outcome, OUTCOME_TONES[outcome]), what, why] for _, outcome, what, why in found
     ]
-    columns = [Column("verdict"), Column("what"), Column("why")]
-    blocks: list[Block] = [Table("What did not pass", columns, rows)] if rows else []
-    if len(wrong) > _MOST_PROBLEMS:
-        blocks.append(Text(f"These are the worst {_MOST_PROBLEMS} of {len(wrong)}.", "quiet"))
-    return blocks
+    return at_most(Table("Findings", [Column("verdict"), Column("what"), Column("why")], rows))
 
 
 def _drawing_kept_whole(block: Block) -> Block:

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 from nkctl.data.errors import ExitCode
 from nkctl.data.report import Report
 from nkctl.formats.text import one_line
-from nkctl.formats.views.bench import figure
 from nkctl.formats.views.checks import outcome_of
+from nkctl.probes.catalogue import format_figure
 
 Entry = dict[str, Any]
 
@@ -22,10 +22,10 @@ OUTCOMES = {
     "skipped": "skipped",
     "pass": "passed",
 }
+RANKS = {outcome: rank for rank, outcome in enumerate(OUTCOMES)}
 # `ok` is a run that ended well and in which nothing was judged; `error` could not run.
 VERDICTS = ("interrupted", "fail", "error", "inconclusive", "pass", "ok")
 
-_RANKS = {outcome: rank for rank, outcome in enumerate(OUTCOMES)}
 _STATUS_OUTCOMES = {"ok": "pass", "pass": "pass", "unsupported": "skipped"}
 _EXIT_VERDICTS: dict[int | None, str] = {
     None: "ok",
@@ -37,7 +37,7 @@ _EXIT_VERDICTS: dict[int | None, str] = {
 
 
 class Run(NamedTuple):
-    """One machine's part of a report. A lost host has no `document`."""
+    """One machine's part of a report. A lost host's `document` has only a verdict."""
 
     host: str
     document: Entry
@@ -64,7 +64,7 @@ class Finding(NamedTuple):
 
     @property
     def rank(self) -> int:
-        return _RANKS[self.outcome]
+        return RANKS[self.outcome]
 
     def subject(self, with_host: bool) -> str:
         """What it is about, without repeating a place that the name already gives."""
@@ -79,21 +79,30 @@ def host_of(report: Report) -> str:
 
 def spans_hosts(report: Report) -> bool:
     """Whether it was made with `--hosts`."""
-    hosts = report.body.get("hosts")
-    return isinstance(hosts, list) and all("report" in host for host in hosts)
+    return "hosts" in report.body
+
+
+def is_about_others(report: Report) -> bool:
+    """Whether the machine that made it is no part of what it says."""
+    return spans_hosts(report) or report.kind == "compare"
 
 
 def _whole(report: Report) -> Run:
-    return Run(
-        "" if spans_hosts(report) else host_of(report), report.to_json(), int(report.exit_code)
-    )
+    host = "" if is_about_others(report) else host_of(report)
+    return Run(host, report.to_json(), int(report.exit_code))
 
 
 def runs_of(report: Report) -> list[Run]:
     if not spans_hosts(report):
         return [_whole(report)]
+    # A host's verdict is the one decided here, whatever its own report or exit code says.
     return [
-        Run(row["name"], row["report"] or {}, row.get("exit_code"), row["status"], row["reason"])
+        Run(
+            row["name"],
+            {**(row["report"] or {}), "verdict": row["verdict"]},
+            status=row["status"],
+            reason=row["reason"],
+        )
         for row in report.body["hosts"]
     ]
 
@@ -105,7 +114,7 @@ def verdict_of_run(run: Run) -> str:
     if run.document.get("interrupted"):
         return "interrupted"
     verdicts = [_EXIT_VERDICTS.get(run.exit_code, "error"), run.document.get("verdict") or "ok"]
-    if any(entry["status"] not in _STATUS_OUTCOMES for entry in run.entries("results")):
+    if any(outcome_of_status(entry) == "fail" for entry in run.entries("results")):
         verdicts.append("fail")
     return min(verdicts, key=VERDICTS.index)
 
@@ -121,16 +130,14 @@ def findings_of(report: Report) -> list[Finding]:
     for run in runs_of(report):
         own = list(_findings_of_run(run))
         findings += [*_unexplained(run, own), *own]
-    if spans_hosts(report):
-        whole, known = _whole(report), set(findings)
-        findings += [finding for finding in _checks(whole) if finding not in known]
-        findings = [*_unexplained(whole, findings), *findings]
+    if spans_hosts(report) and (verdict_of(report) == "interrupted" or not problems(findings)):
+        findings = [*_unexplained(_whole(report), findings), *findings]
     return list(_with_distinct_names(findings))
 
 
 def problems(findings: Iterable[Finding]) -> list[Finding]:
     """Those that failed, were inconclusive or warned, the worst first."""
-    found = (finding for finding in findings if finding.rank < _RANKS["skipped"])
+    found = (finding for finding in findings if finding.rank < RANKS["skipped"])
     return sorted(found, key=lambda finding: finding.rank)
 
 
@@ -148,7 +155,7 @@ def tally(findings: Iterable[Finding]) -> str:
 def _findings_of_run(run: Run) -> Iterator[Finding]:
     if run.status != "ok":
         yield Finding(run.host, "host", "", run.status, "fail", run.reason or "it gave no report")
-    checks = list(_checks(run))
+    checks = [*_checks(run), *_rejected_candidates(run)]
     yield from checks
     worst = worst_by_result(checks)
     for entry in run.entries("results"):
@@ -167,26 +174,36 @@ def worst_by_result(findings: Iterable[Finding]) -> dict[tuple[str, str, str], F
 
 def _checks(run: Run) -> Iterator[Finding]:
     for check in (*run.entries("requirements"), *run.entries("checks")):
-        if "verdict" in check:
-            outcome = outcome_of(check)
-        else:
-            outcome = _STATUS_OUTCOMES.get(check["status"], "fail")
         yield Finding(
             check.get("host") or run.host,
             "check",
             check.get("source") or check.get("device") or "",
             check["name"],
-            outcome,
+            outcome_of(check) if "verdict" in check else outcome_of_status(check),
             check.get("reason") or check.get("detail") or "",
             check.get("result"),
             check.get("cause"),
         )
 
 
+def _rejected_candidates(run: Run) -> Iterator[Finding]:
+    """A sweep is expected to hold some that do not work, and fails only if none does."""
+    outcome = "warn" if run.entries("results") or run.document.get("interrupted") else "fail"
+    for candidate in run.entries("candidates"):
+        if candidate["status"] != "ok":
+            name = " ".join(f"{key}={value}" for key, value in candidate["settings"].items())
+            reason = f"{candidate['status']}: {candidate['reason']}"
+            yield Finding(run.host, "check", "", name, outcome, reason)
+
+
+def outcome_of_status(entry: Entry) -> str:
+    return _STATUS_OUTCOMES.get(entry["status"], "fail")
+
+
 def _of_result(host: str, entry: Entry) -> Finding:
-    outcome = _STATUS_OUTCOMES.get(entry["status"], "fail")
+    outcome = outcome_of_status(entry)
     if outcome == "pass":
-        reason = figure(entry, entry["value"])
+        reason = format_figure(entry, entry["value"])
     else:
         reason = entry["reason"] or entry["status"]
     return Finding(host, "result", entry["device"], entry["id"], outcome, reason, entry["id"])
@@ -216,7 +233,8 @@ def _why(run: Run, verdict: str, findings: list[Finding]) -> str:
         first = min(skipped, key=lambda finding: finding.name.partition(".")[0] in measured)
         return f"{first.subject(with_host=first.host != run.host)} skipped: {first.reason}"
     # A command adds the warning that says why it gave up after all others.
-    return str((run.document.get("warnings") or [f"its exit code was {run.exit_code}"])[-1])
+    warnings = run.entries("warnings")
+    return str(warnings[-1]) if warnings else run.reason or "it gave no reason"
 
 
 def _with_distinct_names(findings: list[Finding]) -> Iterator[Finding]:

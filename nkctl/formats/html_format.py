@@ -74,7 +74,9 @@ def _table(table: Table) -> str:
         pairs = zip(cells, table.columns, strict=True)
         return f"<tr>{''.join(_cell(tag, cell, column) for cell, column in pairs)}</tr>"
 
-    lines = ['<div class="scroll"><table>']
+    # On a phone a reason goes under its row, where it would be scrolled out of sight.
+    kind = "reasons" if table.columns[-1].heading == "why" else "facts"
+    lines = [f'<div class="scroll"><table class="{kind}">']
     if any(column.heading for column in table.columns):
         lines.append(f"<thead>{row('th', [Text(c.heading) for c in table.columns])}</thead>")
     lines += [row("td", [text_of(cell) for cell in cells]) for cells in table.rows]

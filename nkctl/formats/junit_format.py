@@ -19,9 +19,11 @@ _NOTHING_JUDGED = "nothing was checked or measured"
 def render(report: Report, screen: Screen) -> str:
     verdict = verdict_of(report)
     runs = runs_of(report)
-    suites: dict[str, list[Case]] = {run.host: [] for run in runs}
-    for finding in findings_of(report):
-        suites.setdefault(finding.host, []).append((finding, _element(finding, verdict, report)))
+    findings = findings_of(report)
+    suites: dict[str, list[Case]] = {run.host: [] for run in runs if run.host or not findings}
+    strict = any(run.document.get("inconclusive_as") == "fail" for run in runs)
+    for finding in findings:
+        suites.setdefault(finding.host, []).append((finding, _element(finding, verdict, strict)))
     for host, cases in suites.items():
         # A suite with no case would read as a pass, or as a broken file.
         if not cases:
@@ -37,14 +39,14 @@ def render(report: Report, screen: Screen) -> str:
     return "\n".join([*lines, "</testsuites>\n"])
 
 
-def _element(finding: Finding, verdict: str, report: Report) -> str | None:
+def _element(finding: Finding, verdict: str, strict: bool) -> str | None:
+    """`strict` stands for `--inconclusive fail`."""
     if finding.outcome == "pass":
         return None
     if finding.outcome == "fail":
         return "failure"
     if finding.outcome == "inconclusive" and verdict not in ("pass", "ok"):
-        as_failure = report.body.get("inconclusive_as") == "fail" and finding.group == "check"
-        return "failure" if as_failure else "error"
+        return "failure" if strict and finding.group == "check" else "error"
     return "skipped"
 
 

@@ -18,6 +18,7 @@ from nkctl.formats.findings import (
     Run,
     findings_of,
     host_of,
+    outcome_of_status,
     runs_of,
     spans_hosts,
     verdict_of,
@@ -65,6 +66,8 @@ _HELP = {
     **{f"device_{field}": text for field, text in _DEVICE_FIELDS.items()},
     "backend_devices": "How many devices the back end found.",
     "capability_enabled": "1 if the capability is enabled on the device.",
+    "change_ratio": "The second run's figure over the first's, less 1.",
+    "roofline_ratio": "The kernel's speed over that of its lowest ceiling.",
     "overlap_ratio": "How far a copy and a kernel overlap, from 0 to 1.",
     "plan_seconds": "How long the plan took.",
 }
@@ -106,7 +109,7 @@ def _samples(report: Report) -> Iterator[Sample]:
         if spans_hosts(report):
             yield Sample("host_up", {"host": run.host}, run.status == "ok")
             yield from _one_of_the_verdicts("host_verdict", {"host": run.host}, verdict_of_run(run))
-        for sample in (*_results(run), *_devices(run), *_timings(run)):
+        for sample in (*_results(run), *_devices(run), *_other_figures(run)):
             yield sample._replace(labels={"host": run.host, **sample.labels})
     for finding in findings_of(report):
         if finding.group == "check":
@@ -130,9 +133,9 @@ def _results(run: Run) -> Iterator[Sample]:
         if not entry["id"].endswith(f".{labels['bytes']}"):
             del labels["bytes"]
         yield Sample("result_ok", labels, entry["status"] == "ok")
-        yield Sample("result_failed", labels, entry["status"] not in ("ok", "unsupported"))
+        yield Sample("result_failed", labels, outcome_of_status(entry) == "fail")
         for field, name, _ in _FIGURES if entry["status"] == "ok" else ():
-            if entry.get(field) is not None:
+            if entry.get(field) is not None and entry["unit"] in _UNITS:
                 yield Sample(f"{name}_{_UNITS[entry['unit']]}", labels, entry[field])
 
 
@@ -152,12 +155,19 @@ def _devices(run: Run) -> Iterator[Sample]:
         yield Sample("backend_devices", {"backend": backend["name"]}, backend["count"])
 
 
-def _timings(run: Run) -> Iterator[Sample]:
+def _other_figures(run: Run) -> Iterator[Sample]:
     document = run.document
     # A saved run can hold any text here.
     with contextlib.suppress(KeyError, TypeError, ValueError):
         started = datetime.fromisoformat(document["started"])
         yield Sample("started_timestamp_seconds", {}, started.timestamp())
+    for entry in run.entries("differences"):
+        if entry["change"] is not None:
+            result = {"device": entry["device"], "id": entry["id"]}
+            yield Sample("change_ratio", result, entry["change"])
+    if (document.get("roofline") or {}).get("bound"):
+        kernel = {name: document["results"][0][name] for name in ("device", "id")}
+        yield Sample("roofline_ratio", kernel, document["roofline"]["fraction"])
     for overlap in run.entries("overlap"):
         yield Sample("overlap_ratio", {"device": overlap["device"]}, overlap["fraction"])
     if "plan" in document:

@@ -10,7 +10,7 @@ from nkctl.formats.text import markup
 
 # About a phone's width, so that the labels are never scaled down far.
 _WIDTH, _HEIGHT = 400, 250
-_LEFT, _RIGHT, _TOP, _BOTTOM = 72, _WIDTH - 26, 10, _HEIGHT - 38
+_LEFT, _RIGHT, _TOP, _BOTTOM = 78, _WIDTH - 28, 10, _HEIGHT - 38
 _ROW_HEIGHT = 34
 
 

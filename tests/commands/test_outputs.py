@@ -16,6 +16,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from nkctl.data.errors import ExitCode
 from nkctl.data.report import Report
 from nkctl.formats import Screen, render
+from tests.formats import reports
 from tests.support import NKCTL, REPOSITORY, run_nkctl
 
 CURVE = ["bench", "cache-curve", "-d", "cpu", "--quick", "--bytes", "8KiB,64KiB"]
@@ -49,7 +50,7 @@ def assert_every_format_reads(report):
     passed = report.exit_code == 0
     (line,) = text("brief").splitlines()
     verdict = line.split()[0]
-    assert len(verdict) + 8 < len(line) <= 80 and (verdict in ("OK", "PASS")) == passed
+    assert len(verdict) + 5 < len(line) <= 80 and (verdict in ("OK", "PASS")) == passed
 
     xml = JUnitXml.fromstring(text("junit").encode())
     assert xml.tests > 0 and (xml.failures + xml.errors == 0) == passed
@@ -70,6 +71,41 @@ def assert_every_format_reads(report):
 @pytest.mark.parametrize("command", COMMANDS)
 def test_every_format_serves_every_command(command):
     assert_every_format_reads(report_of(COMMANDS[command]))
+
+
+def saved_runs(folder, rates):
+    for number, rate in enumerate(rates):
+        run = reports.bench([reports.result(value=rate), *reports.curve()], host=f"n{number}")
+        (folder / f"{number}.json").write_text(json.dumps(run.to_json()))
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("rates", "line"),
+    [
+        ([20e9, 20e9], "OK 4 same"),
+        ([20e9, 10e9], "OK but warn cpu:0 memory-read: slower"),
+        ([20e9] * 4, "PASS no outlier among 4 runs"),
+        ([20e9] * 3 + [10e9], "FAIL n3 cpu:0 memory-read: 50% below"),
+    ],
+)
+def test_every_format_serves_a_comparison(tmp_path, rates, line):
+    report = report_of(["compare", saved_runs(tmp_path, rates)])
+    assert_every_format_reads(report)
+    assert render(report, "brief", Screen()).startswith(line)
+
+
+def test_two_runs_give_their_figures_and_the_change(tmp_path):
+    report = report_of(["compare", saved_runs(tmp_path, [20e9, 10e9])])
+    row = next(csv.DictReader(render(report, "csv", Screen()).splitlines()))
+    figures = [float(row[name]) for name in ("first.value", "second.value", "change")]
+    assert figures == [20e9, 10e9, -0.5]
+    assert 'id="memory-read"} -0.5' in render(report, "prometheus", Screen())
+    assert render(report, "html", Screen()).count("<polyline") == 2
+
+
+def test_every_format_serves_many_hosts():
+    assert_every_format_reads(reports.fleet_with_a_lost_host())
 
 
 def test_a_timeline_keeps_its_fixed_width():

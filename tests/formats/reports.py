@@ -2,6 +2,7 @@
 
 from nkctl.data.errors import ExitCode
 from nkctl.data.report import Report
+from nkctl.fleet.report import fleet_report
 from nkctl.formats import Screen, render
 from nkctl.probes.result import Result
 
@@ -99,8 +100,8 @@ def host_row(name, report=None, status="ok", reason=None):
     }
 
 
-def fleet(rows, exit_code=1, verdict="fail"):
-    return Report("bench", {"verdict": verdict, "hosts": rows}, exit_code=ExitCode(exit_code))
+def fleet(rows, interrupted=False):
+    return fleet_report("bench", rows, None, interrupted)
 
 
 def fleet_with_a_lost_host():
@@ -112,3 +113,21 @@ def fleet_with_a_lost_host():
             host_row("gpu03", bench([result(value=10e9), *curve()])),
         ]
     )
+
+
+def kernel_bench(flops=4e6):
+    """It moves 2 MB in 200 us, where memory would allow 100 us."""
+    floors = {"memory": 100e-6, "compute": flops and flops / 200e9, "launch": 1e-6}
+    roofline = {"bound": "memory", "fraction": 0.5, "seconds": 200e-6, "least_seconds": floors}
+    roofline |= {"bytes": 2_000_000, "flops": flops, "intensity": flops and flops / 2e6}
+    report = bench([result("kernel.exp", 200e-6, "s")], kernel="exp", roofline=roofline)
+    report.kind = "kernel-bench"
+    return report
+
+
+def kernel_tune(one_works):
+    wrong = {"settings": {"TILE": "8"}, "status": "wrong", "reason": "out[3] differs"}
+    results = [result("kernel.exp.TILE=4", 1e-6, "s")] if one_works else []
+    report = bench(results, 0 if one_works else 1, candidates=[wrong])
+    report.kind = "kernel-tune"
+    return report

@@ -20,6 +20,7 @@ WARNED = check("launch", "fail", "14 us is over 12 us", severity="warn")
         (reports.interrupted(), "INTERRUPTED before it had finished"),
         (reports.fleet_with_a_lost_host(), "FAIL gpu02 unreachable: no route"),
         (bench([result()]), "OK cpu:0 memory-read: 20.0 GB/s"),
+        (reports.kernel_bench(), "OK 200 us, 50% of the memory ceiling: exp"),
         (bench([result(), SKIPPED]), "OK 1 skipped, 1 measured"),
         (
             bench([SKIPPED_TYPE, result("compute-direct.f32"), SKIPPED], 3),

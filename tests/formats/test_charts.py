@@ -55,7 +55,7 @@ def test_of_many_hosts_the_slowest_are_shown():
         for n in range(1, 41)
     ]
     rate, time = charts_of(reports.fleet(rows))
-    assert (rate.measures[0].label, time.measures[0].label) == ("n1", "n40")
+    assert (rate.measures[0].label, time.measures[0].label) == ("n1 cpu:0", "n40 cpu:0")
     assert "slowest 12 of 40" in rate.title
 
 
@@ -69,7 +69,7 @@ def test_a_png_has_lines_in_it():
 def test_names_stay_text_whatever_the_users_settings(name):
     rows = [reports.host_row(host, bench([result(), *curve()])) for host in (name, "other")]
     with matplotlib.rc_context({"text.usetex": True}):
-        assert svg_texts(reports.fleet(rows)).count(name) == 2
+        assert svg_texts(reports.fleet(rows)).count(f"{name} cpu:0") == 2
 
 
 def test_a_picture_of_an_interrupted_run_says_so():
@@ -78,3 +78,21 @@ def test_a_picture_of_an_interrupted_run_says_so():
         "INTERRUPTED: nkctl bench on a?b?[31m c???d =e",
         "Nothing was measured.",
     ]
+
+
+def test_a_kernel_stands_under_its_roof_by_its_fraction():
+    roofline, times = charts_of(reports.kernel_bench())
+    (start, ridge, _), (kernel,) = (series.points for series in roofline.series)
+    assert (kernel.x, kernel.y, ridge.y) == pytest.approx((2, 20e9, 200e9))
+    assert kernel.y / (kernel.x * start.y / start.x) == pytest.approx(0.5)
+    assert [measure.shown for measure in times.measures] == [
+        "200 us",
+        "100 us",
+        "20.0 us",
+        "1.00 us",
+    ]
+
+
+def test_a_kernel_with_no_flops_gets_its_times_alone():
+    (times,) = charts_of(reports.kernel_bench(flops=None))
+    assert [m.label for m in times.measures] == ["kernel.exp", "memory ceiling", "launch ceiling"]

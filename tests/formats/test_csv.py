@@ -26,6 +26,7 @@ def test_a_result_carries_its_worst_check_and_other_failures_get_a_row():
     report.body["checks"].append(reports.check("read ceiling", "pass", result="memory-read"))
     assert [(r["id"], r["check"], r["verdict"]) for r in rows(report) if r["verdict"]] == [
         ("compute-direct.f32", "f32 floor", "pass"),
+        ("compute-cmma", "", "skipped"),
         ("memory-read", "read floor", "fail"),
         ("memory-write", "write floor", "inconclusive"),
         ("launch", "launch ceiling", "warn"),

@@ -105,3 +105,11 @@ def test_a_curve_is_drawn_against_its_axis():
     heights = [float(circle.get("cy")) for circle in chart.iter("circle")]
     assert heights[0] == pytest.approx(ticks["300 GB/s"], abs=0.1)
     assert heights[1] == pytest.approx((ticks["300 GB/s"] + ticks["0"]) / 2, abs=0.1)
+
+
+@both
+def test_lost_hosts_are_folded_and_listed_once(format_name):
+    lost = [reports.host_row(f"gpu{n}", status="timeout", reason="no report") for n in (1, 2, 3)]
+    root = tree(reports.fleet(lost), format_name)
+    assert first_table(root) == [["fail", "gpu[1-3]", "timeout", "no report"]]
+    assert words(root).count("no report") == 1

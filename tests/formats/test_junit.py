@@ -48,7 +48,7 @@ def test_an_inconclusive_check_never_passes_and_names_its_cause(mapped_to, mark)
     ("report", "words"),
     [
         (reports.interrupted(), "interrupted"),
-        (bench([], 3), "exit code was 3"),
+        (bench([], 3), "no reason"),
         (bench([result()], 4, warnings=["cuda:0 could not be measured"]), "cuda:0"),
         (bench([result(status="unsupported", reason="no pool")], 3), "no pool"),
         (bench([result(status="timeout", reason="hung")], 1), "hung"),
@@ -96,3 +96,8 @@ def test_names_stay_text(name):
 def test_characters_that_xml_forbids_are_replaced():
     (suite,) = parsed(reports.named(reports.UNPRINTABLE_NAME))
     assert suite.hostname == "a?b?[31m c???d =e"
+
+
+def test_a_wrong_candidate_fails_a_sweep_only_when_none_works():
+    assert marks(reports.kernel_tune(True)) == {"TILE=8": "skipped", "kernel.exp.TILE=4": "passed"}
+    assert marks(reports.kernel_tune(False)) == {"TILE=8": "failure"}

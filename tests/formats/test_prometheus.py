@@ -73,7 +73,7 @@ def test_every_host_is_there_and_a_lost_one_fails():
     report = reports.fleet_with_a_lost_host()
     assert values(report, "host_up", "host") == {"gpu01": 1, "gpu02": 0, "gpu03": 1}
     states = [s.labels for s in samples(report) if s.name == "nkctl_host_verdict" and s.value]
-    assert [state["verdict"] for state in states] == ["ok", "fail", "ok"]
+    assert [state["verdict"] for state in states] == ["pass", "fail", "pass"]
     assert set(values(report, "result_bytes_per_second", "host")) == {"gpu01", "gpu03"}
 
 
