@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import contextlib
 import faulthandler
+import math
 import os
 import pickle
+import queue
 import signal
-import subprocess
 import sys
+import threading
 import time
-from collections.abc import Callable
-from typing import Any, BinaryIO, NoReturn, TypeVar
+from collections.abc import Callable, Iterator
+from typing import IO, Any, NoReturn, TypeVar
 
 from nkctl.data.errors import NkctlError
 
@@ -19,14 +21,19 @@ T = TypeVar("T")
 
 # A child stuck inside a driver may outlive SIGKILL, and must not hold its parent.
 _REAP_SECONDS = 1.0
+_PR_SET_PDEATHSIG = 1
+# With -c the working folder comes first on the path, where it could shadow `pickle`.
 _CHILD_PROGRAM = (
-    "import pickle, sys; sys.path[:] = pickle.load(sys.stdin.buffer);"
+    "import sys; sys.path[:] = [p for p in sys.path if p];"
+    "import pickle; sys.path[:] = pickle.load(sys.stdin.buffer);"
     "from nkctl.backends.isolation import _serve; _serve()"
 )
 
+_deadline = math.inf
+
 
 class ChildDiedError(NkctlError):
-    """The child ended with no answer. The message says how, such as `SIGILL`."""
+    """The child ended with no answer. The message says how, such as `killed by SIGILL`."""
 
     kind = "crash"
 
@@ -34,31 +41,21 @@ class ChildDiedError(NkctlError):
 class ChildTimeoutError(NkctlError):
     kind = "timeout"
 
-    @classmethod
-    def after(cls, seconds: float) -> ChildTimeoutError:
-        return cls(f"no answer within {seconds:g} s")
+
+@contextlib.contextmanager
+def time_limit(seconds: float | None) -> Iterator[None]:
+    """Inside, no wait for any child goes on past `seconds` from now."""
+    global _deadline
+    before = _deadline
+    _deadline = min(before, time.monotonic() + (math.inf if seconds is None else seconds))
+    try:
+        yield
+    finally:
+        _deadline = before
 
 
-def call_in_child(
-    function: Callable[..., T], *arguments: Any, timeout: float, fork: bool = False
-) -> T:
-    """Give `function(*arguments)` from a child process, or raise what it raised.
-
-    By default the child is a fresh interpreter, as GPU drivers need, and `function` must be
-    importable. With `fork` it is a fork on Linux, which starts at once and stays inside a
-    user-mode emulator; the child then has none of the parent's other threads.
-    """
-    if fork and sys.platform == "linux":
-        answer, status = _run_fork(function, arguments, timeout)
-    else:
-        answer, status = _run_interpreter(function, arguments, timeout)
-    if status != 0 or not answer:
-        raise ChildDiedError(describe_status(status))
-    succeeded, value = pickle.loads(answer)
-    if not succeeded:
-        raise value
-    result: T = value
-    return result
+def seconds_left() -> float:
+    return max(0.0, _deadline - time.monotonic())
 
 
 def describe_status(status: int) -> str:
@@ -69,80 +66,188 @@ def describe_status(status: int) -> str:
     return f"ended with status {status:#x}" if status > 255 else f"ended with status {status}"
 
 
-def _answer(channel: BinaryIO, function: Callable[..., Any], arguments: Any) -> NoReturn:
+class Parent:
+    """The child's end of the conversation."""
+
+    def __init__(self, incoming: IO[bytes], outgoing: IO[bytes]) -> None:
+        self._incoming, self._outgoing = incoming, outgoing
+
+    def receive(self) -> Any:
+        return pickle.load(self._incoming)
+
+    def send(self, message: Any) -> None:
+        """An NkctlError is raised by the `receive` that gets it."""
+        self._outgoing.write(pickle.dumps(message))
+        self._outgoing.flush()
+
+
+class Child:
+    """Runs `function(parent, *arguments)`, and talks with it.
+
+    By default the child is a fresh interpreter, and `function` must be importable. With `fork` it
+    is a fork on Linux, which starts at once and stays inside a user-mode emulator; it then has
+    none of this process's other threads, and cannot use a GPU driver that this one has started.
+    """
+
+    def __init__(self, function: Callable[..., None], *arguments: Any, fork: bool = False) -> None:
+        self._status: int | None = None
+        self._process: Any = None
+        if fork and sys.platform == "linux":
+            incoming = self._fork(function, arguments)
+        else:
+            import subprocess
+
+            self._process = subprocess.Popen(
+                [sys.executable, "-c", _CHILD_PROGRAM],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+            )
+            self._outgoing, incoming = self._process.stdin, self._process.stdout
+        # Windows cannot wait on a pipe with a time limit, so a thread does the reading.
+        self._inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        threading.Thread(target=self._listen, args=(incoming,), daemon=True).start()
+        if self._process:
+            self.send(sys.path)
+            self.send((function, arguments))
+
+    def _fork(self, function: Callable[..., None], arguments: Any) -> IO[bytes]:
+        import warnings
+
+        (their_in, our_out), (our_in, their_out) = os.pipe(), os.pipe()
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", DeprecationWarning)
+            self._pid = os.fork()
+        for descriptor in (our_in, our_out) if self._pid == 0 else (their_in, their_out):
+            os.close(descriptor)
+        if self._pid == 0:
+            parent = Parent(os.fdopen(their_in, "rb"), os.fdopen(their_out, "wb"))
+            _live(parent, lambda: function(parent, *arguments))
+        self._outgoing = os.fdopen(our_out, "wb")
+        return os.fdopen(our_in, "rb")
+
+    def _listen(self, incoming: IO[bytes]) -> None:
+        with incoming:
+            try:
+                while True:
+                    self._inbox.put(pickle.load(incoming))
+            except (EOFError, pickle.UnpicklingError):
+                self._inbox.put(EOFError())
+            except Exception as error:
+                self._inbox.put(ChildDiedError(f"its answer cannot be read: {error}"))
+
+    def send(self, message: Any) -> None:
+        """If the child is gone, the next `receive` says how."""
+        with contextlib.suppress(OSError):
+            self._outgoing.write(pickle.dumps(message))
+            self._outgoing.flush()
+
+    def receive(self, timeout: float) -> Any:
+        wait = min(timeout, seconds_left(), threading.TIMEOUT_MAX)
+        try:
+            message = self._inbox.get(timeout=wait)
+        except queue.Empty:
+            raise ChildTimeoutError(f"no answer within {wait:.3g} s") from None
+        if isinstance(message, EOFError):
+            status = self._reap()
+            raise ChildDiedError("stopped answering" if status is None else describe_status(status))
+        if isinstance(message, NkctlError):
+            raise message
+        return message
+
+    def _reap(self) -> int | None:
+        given_up = time.monotonic() + _REAP_SECONDS
+        while self._poll() is None and time.monotonic() < given_up:
+            time.sleep(0.001)
+        return self._status
+
+    def _poll(self) -> int | None:
+        if self._process:
+            self._status = self._process.poll()
+        elif self._status is None and sys.platform == "linux":
+            pid, status = os.waitpid(self._pid, os.WNOHANG)
+            self._status = os.waitstatus_to_exitcode(status) if pid else None
+        return self._status
+
+    def close(self) -> None:
+        """End the child, whatever it is doing."""
+        if self._poll() is None:
+            if self._process:
+                self._process.kill()
+            elif sys.platform == "linux":
+                os.kill(self._pid, signal.SIGKILL)
+            self._reap()
+        with contextlib.suppress(OSError):
+            self._outgoing.close()
+
+
+def call_in_child(
+    function: Callable[..., T], *arguments: Any, timeout: float, fork: bool = False
+) -> T:
+    """Give `function(*arguments)` from a `Child`, or raise what it raised."""
+    with contextlib.closing(Child(_answer, function, arguments, fork=fork)) as child:
+        result: T = child.receive(timeout)
+        return result
+
+
+def _answer(parent: Parent, function: Callable[..., Any], arguments: Any) -> None:
+    parent.send(function(*arguments))
+
+
+def _serve() -> NoReturn:
+    parent = Parent(sys.stdin.buffer, os.fdopen(os.dup(1), "wb"))
+
+    def work() -> None:
+        function, arguments = parent.receive()
+        function(parent, *arguments)
+
+    _live(parent, work)
+
+
+def _live(parent: Parent, work: Callable[[], None]) -> NoReturn:
     status = 1
     try:
-        if sys.platform != "win32":
-            import resource
-
-            resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-        # The parent reports a fault; a fork would otherwise print its parent's stack as well.
-        faulthandler.disable()
-        # Whatever a driver prints must stay out of the parent's result.
-        os.dup2(2, 1)
+        _prepare_child()
         try:
-            outcome: tuple[bool, Any] = (True, function(*arguments))
+            work()
         except NkctlError as error:
-            outcome = (False, error)
+            parent.send(error)
+        except EOFError:
+            pass
         except Exception as error:
-            outcome = (False, ChildDiedError(f"{type(error).__name__}: {error}"))
-        channel.write(pickle.dumps(outcome))
-        channel.flush()
+            parent.send(ChildBugError.of(error))
         status = 0
     finally:
         os._exit(status)
 
 
-def _serve() -> NoReturn:
-    _answer(os.fdopen(os.dup(1), "wb"), lambda: pickle.load(sys.stdin.buffer)(), ())
+class ChildBugError(ChildDiedError):
+    """An exception that nothing in the child expected."""
+
+    kind = "internal"
+
+    @classmethod
+    def of(cls, error: Exception) -> ChildBugError:
+        if os.environ.get("NKCTL_DEBUG"):
+            import traceback
+
+            traceback.print_exception(error)
+        return cls(f"{type(error).__name__}: {error}")
 
 
-def _run_interpreter(
-    function: Callable[..., Any], arguments: Any, timeout: float
-) -> tuple[bytes, int]:
-    from functools import partial
+def _prepare_child() -> None:
+    # Ctrl-C reaches the whole process group; the parent decides what becomes of its children.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    # The parent reports a fault; a fork would otherwise print its parent's stack as well.
+    faulthandler.disable()
+    # Whatever a driver prints must stay out of the parent's result.
+    with contextlib.suppress(OSError):
+        os.dup2(2, 1)
+    if sys.platform != "win32":
+        import resource
 
-    request = pickle.dumps(sys.path) + pickle.dumps(partial(function, *arguments))
-    # With -c the working folder would come first on the path, and could shadow `pickle`.
-    program = "import sys; sys.path[:] = [p for p in sys.path if p];" + _CHILD_PROGRAM
-    child = subprocess.Popen(
-        [sys.executable, "-c", program], stdin=subprocess.PIPE, stdout=subprocess.PIPE
-    )
-    try:
-        answer, _ = child.communicate(request, timeout)
-    except BaseException as error:
-        child.kill()
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            child.wait(_REAP_SECONDS)
-        if isinstance(error, subprocess.TimeoutExpired):
-            raise ChildTimeoutError.after(timeout) from None
-        raise
-    return answer, child.returncode
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    if sys.platform == "linux":
+        import ctypes
 
-
-def _run_fork(function: Callable[..., Any], arguments: Any, timeout: float) -> tuple[bytes, int]:
-    import select
-    import warnings
-
-    reader, writer = os.pipe()
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", DeprecationWarning)
-        child = os.fork()
-    if child == 0:
-        _answer(os.fdopen(writer, "wb"), function, arguments)
-    os.close(writer)
-    deadline, chunks = time.monotonic() + timeout, []
-    try:
-        while select.select([reader], [], [], max(0.0, deadline - time.monotonic()))[0]:
-            chunks.append(os.read(reader, 1 << 20))
-            if not chunks[-1]:
-                return b"".join(chunks), os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-        raise ChildTimeoutError.after(timeout)
-    except BaseException:
-        os.kill(child, signal.SIGKILL)
-        given_up = time.monotonic() + _REAP_SECONDS
-        while os.waitpid(child, os.WNOHANG)[0] == 0 and time.monotonic() < given_up:
-            time.sleep(0.005)
-        raise
-    finally:
-        os.close(reader)
+        # A parent that is killed must not leave a kernel spinning.
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL.value, 0, 0, 0)

@@ -6,12 +6,18 @@ from typing import Any
 
 import click
 
+from nkctl.commands.hosts import runs_on_hosts
 from nkctl.commands.options import device_option, emits_report
 from nkctl.commands.plot_option import plots_report
 from nkctl.data.errors import UsageError
 from nkctl.data.report import Report
-from nkctl.probes.catalogue import DEFAULT_SET, PROBES
+from nkctl.probes.catalogue import PROBES
 
+_REQUEST_OPTIONS = (
+    *("probe_names", "mode_texts", "dtypes", "capabilities"),
+    *("tile", "accumulator", "accesses", "sizes"),
+)
+_GATE_OPTIONS = ("health", "check", "baseline", "tolerance", "inconclusive", "gate_json")
 _PROBE_LIST = "\n".join(
     f"  {name + ('*' if probe.in_default_set else ''):<20}{probe.summary}"
     for name, probe in PROBES.items()
@@ -27,6 +33,8 @@ Examples:
   nkctl bench --quick
   nkctl bench compute-direct --dtype f32 --capability all --threads 1
   nkctl bench memory-working-set --access read --bytes 1MiB
+  nkctl bench --health --quick --brief
+  nkctl bench -o good.json; nkctl bench --baseline good.json --tolerance 10%
   nkctl bench compute-cmma --emit asm --target SAPPHIREAMX
 """
 
@@ -68,36 +76,51 @@ Examples:
     help="Print the kernels, and run nothing.",
 )
 @click.option("--target", metavar="NAME", help="The capability to emit for. Default: this CPU.")
+@click.option("--timeout", metavar="TIME", help="End within this, such as 25s, even if one hangs.")
+@click.option("--health", is_flag=True, help="Judge by like parts and the hardware's own limits.")
+@click.option("--check", metavar="FILE", help="Judge by these rules; runs the probes they need.")
+@click.option("--baseline", metavar="FILE", help="Judge against this saved run; runs its probes.")
+@click.option("--tolerance", metavar="PERCENT", help="How much slower may pass. Default: 10%.")
+@click.option(
+    "--inconclusive",
+    type=click.Choice(["pass", "fail"], case_sensitive=False),
+    help="Count inconclusive checks so; pass covers only noise and contention.",
+)
+@click.option("--from", "saved_path", metavar="FILE", help="Judge or show a saved run.")
+# A gate as JSON, which is how --hosts takes rules and baselines to machines that lack the files.
+@click.option("--gate", "gate_json", hidden=True)
 @emits_report
 @plots_report
-def bench(
-    device_names: tuple[str, ...],
-    threads: int | None,
-    quick: bool,
-    emit: str | None,
-    target: str | None,
-    **choices: Any,
-) -> Report:
-    from dataclasses import replace
+@runs_on_hosts
+def bench(**options: Any) -> Report:
+    from nkctl.commands.bench_request import read_gate, read_request, refuse_beside
 
-    from nkctl.commands.bench_request import read_request
+    if options["saved_path"] is not None:
+        from nkctl.commands.bench_run import saved_report
 
-    request = read_request(**choices)
-    if emit:
+        refuse_beside("--from", "measures nothing", options, allowed=("saved_path", *_GATE_OPTIONS))
+        return saved_report(options["saved_path"], read_gate(options))
+    request = read_request(**{name: options[name] for name in _REQUEST_OPTIONS})
+    if options["emit"]:
         from nkctl.probes.emit import emit_kernels
 
-        if request.tiers or request.every_tier:
+        if options["capabilities"]:
             raise UsageError("with --emit, name the tier with --target, not --capability")
-        return emit_kernels(request, emit, target)
-    if target is not None:
+        allowed = ("emit", "target", "device_names", *_REQUEST_OPTIONS)
+        refuse_beside("--emit", "runs nothing", options, allowed)
+        return emit_kernels(request, options["emit"], options["target"])
+    if options["target"] is not None:
         raise UsageError("--target needs --emit; to measure one tier, use --capability")
 
-    from nkctl.commands.progress import progress_bar
-    from nkctl.probes.bench import run_bench
+    from nkctl.commands.bench_run import measured_report
+    from nkctl.probes.bench import Order
     from nkctl.probes.workload import Settings
 
     named = bool(request.probes or request.modes)
-    if not named:
-        request = replace(request, probes=DEFAULT_SET)
-    with progress_bar() as progress:
-        return run_bench(device_names, request, Settings(quick, threads), named, progress)
+    gate = read_gate(options)
+    if gate and not (named or gate.health):
+        narrowing = {name: options[name] for name in _REQUEST_OPTIONS}
+        refuse_beside("a rules or baseline file", "chooses the cases", narrowing, allowed=())
+    settings = Settings(options["quick"], options["threads"])
+    order = Order(options["device_names"], request, settings, named)
+    return measured_report(order, gate, options["timeout"])

@@ -1,17 +1,23 @@
-"""From the words of `nkctl bench` to a Request, refusing any that would be ignored."""
+"""From the words of `nkctl bench` to a request and a gate, refusing any that would be ignored."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import click
 
 from nkctl.capabilities.flag import parse_capability
+from nkctl.checks.gate import Gate, load_gate
+from nkctl.checks.saved import parse_json
 from nkctl.data.dtypes import dtype_name
 from nkctl.data.errors import UsageError
-from nkctl.data.names import look_up, split_list
+from nkctl.data.names import split_list
 from nkctl.data.units import parse_bytes
-from nkctl.probes.cases import Request, Tile, case_of
-from nkctl.probes.catalogue import DEFAULT_SET, PROBES
+from nkctl.probes.cases import Request, case_of, parse_tile
+from nkctl.probes.catalogue import DEFAULT_SET, PROBES, probe_named
 from nkctl.probes.modes import MemoryAccess, ThroughputMode
 
 
@@ -26,8 +32,7 @@ def read_request(
     sizes: Sequence[str],
 ) -> Request:
     """With no probe or mode named, the request has none; the caller supplies its default."""
-    known = {name: name for name in PROBES}
-    probes = [look_up(name.replace("_", "-"), known, "probe") for name in split_list(probe_names)]
+    probes = [probe_named(name) for name in split_list(probe_names)]
     modes = [ThroughputMode.from_json(text) for text in mode_texts]
     given = {
         "dtype": dtypes,
@@ -55,7 +60,7 @@ def read_request(
         dtypes=list(dict.fromkeys(map(dtype_name, split_list(dtypes)))),
         tiers=list(dict.fromkeys(parse_capability(n) for n in tier_names if n.lower() != "all")),
         every_tier=any(name.lower() == "all" for name in tier_names),
-        tile=None if tile is None else _read_tile(tile),
+        tile=None if tile is None else parse_tile(tile),
         accumulator=None if accumulator is None else dtype_name(accumulator),
         accesses=list(dict.fromkeys(map(MemoryAccess, split_list(accesses)))),
         # A comma between two digits may be a thousands mark, which `parse_bytes` refuses.
@@ -63,8 +68,20 @@ def read_request(
     )
 
 
-def _read_tile(text: str) -> Tile:
-    match = re.fullmatch(r"\s*x\s*".join([r"([1-9][0-9]{0,5})"] * 3), text.strip().lower())
-    if not match:
-        raise UsageError(f"{text!r} is not a tile; write MxNxK, such as 16x16x32")
-    return int(match[1]), int(match[2]), int(match[3])
+def read_gate(options: Mapping[str, Any]) -> Gate | None:
+    gate: Gate | None
+    if options["gate_json"] is not None:
+        gate = Gate.from_json(parse_json(options["gate_json"], "--gate"))
+    else:
+        names = ("check", "baseline", "tolerance", "health", "inconclusive")
+        gate = load_gate(**{name: options[name] for name in names})
+    chosen = bool(options["probe_names"] or options["mode_texts"])
+    return gate and replace(gate, chosen_probes=chosen)
+
+
+def refuse_beside(owner: str, why: str, options: Mapping[str, Any], allowed: Sequence[str]) -> None:
+    """Refuse any of `options` that was given and that `owner` would leave without effect."""
+    for parameter in click.get_current_context().command.params:
+        if options.get(parameter.name or "") and parameter.name not in allowed:
+            given = parameter.opts[-1] if isinstance(parameter, click.Option) else "a probe's name"
+            raise UsageError(f"{owner} {why}, so {given} has no effect; leave it out")

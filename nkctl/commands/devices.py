@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from nkctl.backends import registry
+from nkctl.commands.hosts import runs_on_hosts
 from nkctl.commands.options import device_option, emits_report
 from nkctl.data.errors import ExitCode, UsageError
 from nkctl.data.report import Report
@@ -22,6 +23,7 @@ from nkctl.data.report import Report
     help="Exit 1 unless BACKEND.FIELD compares as TEST says, on every such device. Repeats.",
 )
 @emits_report
+@runs_on_hosts
 def devices(device_names: tuple[str, ...], requirement_texts: tuple[str, ...]) -> Report:
     """List each device with its cores, caches and memory, and what this process may really use.
 

@@ -61,6 +61,12 @@ class UnsupportedError(NkctlError):
     exit_code = ExitCode.INCONCLUSIVE
 
 
+class NoMemoryError(UnsupportedError):
+    """A probe that the device could run, but for the memory that is free now."""
+
+    kind = "no-memory"
+
+
 class WrongResultError(NkctlError):
     """A kernel ran, and its output differs from the right answer."""
 

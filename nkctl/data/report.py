@@ -39,11 +39,22 @@ class Report:
         self.warnings = list(dict.fromkeys(warnings))
         self.exit_code = exit_code
         self.host = None if anonymous else host_name()
+        self.version = VERSION
+
+    @classmethod
+    def from_json(cls, saved: dict[str, Any], exit_code: ExitCode) -> Report:
+        """A saved report, which keeps the host and the version that made it."""
+        body = dict(saved)
+        kind = body.pop("schema").removeprefix("nkctl.").partition("/")[0]
+        host, version = body.pop("host", None), body.pop("version", None)
+        report = cls(kind, body, body.pop("warnings", None) or (), exit_code)
+        report.host, report.version = host, version
+        return report
 
     def to_json(self) -> dict[str, Any]:
         return {
             "schema": f"nkctl.{self.kind}/1",
-            "version": VERSION,
+            "version": self.version,
             "host": self.host,
             "warnings": self.warnings,
             **self.body,

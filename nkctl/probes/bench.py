@@ -4,99 +4,201 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
+from dataclasses import dataclass, field
 from datetime import datetime, timezone
-from typing import Any
+from typing import Any, Protocol
 
 from nkctl.backends import registry
+from nkctl.backends.isolation import ChildTimeoutError, seconds_left
 from nkctl.backends.survey import DeviceInfo
 from nkctl.capabilities.flag import mask_json
-from nkctl.data.errors import ExitCode, UnavailableError
+from nkctl.data.errors import ExitCode
 from nkctl.data.report import Report
-from nkctl.probes.cases import Request, case_id, plan
-from nkctl.probes.result import Result
-from nkctl.probes.runner import open_suite, run_case
-from nkctl.probes.workload import Settings, Suite
+from nkctl.probes.cases import Request, case_id, case_of
+from nkctl.probes.session import Session
+from nkctl.probes.workload import Case, Settings
 
+Entry = dict[str, Any]
 # Told the cases done, the cases in all, and what runs next.
 Progress = Callable[[int, int, str], None]
 # A median whose interval is wider than this on either side gets a warning.
 _NOISY = 0.10
+_MOST_LISTED = 4
+
+
+class Judge(Protocol):
+    """What a gate asks of a run."""
+
+    def requests_for(self, device: DeviceInfo) -> list[Request]: ...
+
+    def to_repeat(self, run: dict[str, Any]) -> set[tuple[str, str]]:
+        """The device and id of each result to measure again."""
+
+
+@dataclass
+class Order:
+    """What the user asked to have measured."""
+
+    device_names: Sequence[str] = ()
+    request: Request = field(default_factory=Request)
+    settings: Settings = field(default_factory=Settings)
+    # The user chose the probes, so one that cannot run is not a pass.
+    named: bool = False
 
 
 def run_bench(
-    device_names: Sequence[str],
-    request: Request,
-    settings: Settings,
-    named: bool,
-    progress: Progress = lambda done, total, label: None,
+    order: Order, judge: Judge | None = None, progress: Progress = lambda done, total, label: None
 ) -> Report:
-    """`named` says that the user chose the probes, so one that cannot run is not a pass."""
-    selection = registry.select(device_names)
-    infos = [info for info in selection.devices if device_names or not info.duplicate_of]
-    started = datetime.now(timezone.utc).isoformat(timespec="seconds")
-    results: list[Result] = []
-    suites: list[Suite] = []
-    exit_code, notes = ExitCode.OK, []
+    run = _Run(order, judge)
     try:
-        with ExitStack() as stack:
-            work = []
-            for info in infos:
-                try:
-                    device = registry.device_named(info.id)
-                    suite = stack.enter_context(closing(open_suite(device, settings)))
-                except UnavailableError as error:
-                    if len(infos) == 1:
-                        raise
-                    exit_code = ExitCode.CANNOT_RUN
-                    notes.append(f"{info.id} could not be measured: {error}")
-                    continue
-                suites.append(suite)
-                work.append((device, suite, plan(request, suite)))
-            total = sum(len(cases) for _, _, cases in work)
-            for device, suite, cases in work:
-                for case in cases:
-                    progress(len(results), total, f"{device.id} {case_id(case)}")
-                    results.append(run_case(case, device, suite))
-                suite.close()
-        exit_code = _verdict(results, request, named) or exit_code
+        run.measure(progress)
     except KeyboardInterrupt:
-        exit_code = ExitCode.INTERRUPTED
-        notes.append(f"interrupted; these are the {len(results)} results that had finished")
-    body = {
-        "started": started,
-        "quick": settings.quick,
-        "interrupted": exit_code == ExitCode.INTERRUPTED,
-        "devices": [_describe(info) for info in infos],
-        "results": [result.to_json() for result in results],
-    }
-    warnings = [*selection.warnings, *(w for suite in suites for w in suite.warnings)]
-    return Report("bench", body, [*warnings, *_noise_warnings(results), *notes], exit_code)
+        run.interrupted = True
+    return run.report()
 
 
-def _describe(info: DeviceInfo) -> dict[str, Any]:
-    return {"id": info.id, "name": info.name, "enabled": mask_json(info.enabled)}
+class _Run:
+    def __init__(self, order: Order, judge: Judge | None) -> None:
+        self._order, self._judge = order, judge
+        self._started = datetime.now(timezone.utc).isoformat(timespec="seconds")
+        self._selection = registry.select(order.device_names)
+        self._memory = {
+            info.id: registry.inventory(info).get("memory_bytes")
+            for info in self._selection.devices
+        }
+        self._sessions: dict[str, Session] = {}
+        self._results: dict[tuple[str, str], Entry] = {}
+        self.interrupted = False
+
+    def _requests_for(self, info: DeviceInfo) -> list[Request]:
+        order = self._order
+        chosen = not info.duplicate_of or any(name.lower() != "all" for name in order.device_names)
+        own = [order.request] if chosen and (order.request.probes or order.request.modes) else []
+        return own + (self._judge.requests_for(info) if self._judge else [])
+
+    def measure(self, progress: Progress) -> None:
+        with ExitStack() as stack:
+            for info in self._selection.devices:
+                if requests := self._requests_for(info):
+                    session = Session(info, self._order.settings, requests)
+                    self._sessions[info.id] = stack.enter_context(closing(session))
+            cases = {
+                (device, case_id(case)): case
+                for device, session in self._sessions.items()
+                for case in session.plan()
+            }
+            self._raise_if_the_only_device_is_unusable()
+            self._measure_each(cases, progress, "")
+            while self._judge and seconds_left() and (again := self._judge.to_repeat(self._body())):
+                repeats = {key: case for key, case in cases.items() if key in again}
+                self._measure_each(repeats, progress, " again")
+
+    def _raise_if_the_only_device_is_unusable(self) -> None:
+        errors = [session.error for session in self._sessions.values()]
+        only = errors[0] if len(errors) == 1 else None
+        if only and not self._judge and not isinstance(only, ChildTimeoutError):
+            raise only
+
+    def _measure_each(
+        self, cases: dict[tuple[str, str], Case], progress: Progress, note: str
+    ) -> None:
+        for done, (key, case) in enumerate(cases.items()):
+            progress(done, len(cases), " ".join(key) + note)
+            entry = self._sessions[key[0]].measure(case).to_json()
+            earlier = self._results.get(key)
+            if earlier and entry["cause"] == "out-of-time":
+                return
+            if earlier:
+                entry["attempts"] = [*earlier["attempts"], {**earlier, "attempts": []}]
+            self._results[key] = entry
+
+    def _describe(self, info: DeviceInfo) -> Entry:
+        session = self._sessions.get(info.id)
+        error = session.error if session else None
+        return {
+            "id": info.id,
+            "name": info.name,
+            "enabled": mask_json(info.enabled),
+            "memory_bytes": self._memory[info.id],
+            "duplicate_of": info.duplicate_of,
+            "condition": session.condition if session else {},
+            "error": error and {"kind": error.kind, "message": str(error)},
+        }
+
+    def _unanswered(self) -> list[str]:
+        """What was asked for by name, and has no supported case."""
+        request = self._order.request
+        tried = [entry for entry in self._results.values() if entry["status"] != "unsupported"]
+        probes = [p for p in request.probes if all(entry["probe"] != p for entry in tried)]
+        modes = [m for m in request.modes if all(entry["mode"] != m.to_json() for entry in tried)]
+        return [*probes, *(case_id(case_of(mode)) for mode in modes)] if self._order.named else []
+
+    def _body(self) -> dict[str, Any]:
+        return {
+            "started": self._started,
+            "quick": self._order.settings.quick,
+            "selection": list(self._order.device_names) or ["all"],
+            "interrupted": self.interrupted,
+            "unanswered": self._unanswered(),
+            "devices": [self._describe(info) for info in self._selection.devices],
+            "results": list(self._results.values()),
+        }
+
+    def report(self) -> Report:
+        body = self._body()
+        warnings = [
+            *self._selection.warnings,
+            *(warning for session in self._sessions.values() for warning in session.warnings),
+            *(f"{d['id']}: {d['error']['message']}" for d in body["devices"] if d["error"]),
+            *_disturbance_warnings(body["results"]),
+        ]
+        if self.interrupted:
+            warnings.append(f"interrupted; {len(self._results)} results had finished")
+        return Report("bench", body, warnings, exit_code_of_run(body))
 
 
-def _verdict(results: Sequence[Result], request: Request, named: bool) -> ExitCode:
-    if any(result.status in ("failed", "timeout") for result in results):
+def exit_code_of_run(run: dict[str, Any]) -> ExitCode:
+    """The exit code of a run that no gate judges."""
+    results = run["results"]
+    errors = {device["error"]["kind"] for device in run["devices"] if device.get("error")}
+    if run.get("interrupted"):
+        return ExitCode.INTERRUPTED
+    if any(is_a_fault(entry) for entry in results):
         return ExitCode.FAILED
-    measured = [result for result in results if result.status == "ok"]
-    unanswered = set(request.modes) - {result.mode for result in measured} or (
-        named and set(request.probes) - {result.probe for result in measured}
-    )
-    return ExitCode.INCONCLUSIVE if unanswered or not measured else ExitCode.OK
+    if errors - {ChildTimeoutError.kind}:
+        return ExitCode.CANNOT_RUN
+    statuses = {entry["status"] for entry in results}
+    complete = "ok" in statuses and "timeout" not in statuses and not errors
+    return ExitCode.OK if complete and not run.get("unanswered") else ExitCode.INCONCLUSIVE
 
 
-def _noise_warnings(results: Sequence[Result]) -> list[str]:
+def is_a_fault(entry: Entry) -> bool:
+    """A wrong answer, a crash or a hang. Running out of time says nothing of the hardware."""
+    return entry["status"] in ("failed", "timeout") and entry.get("cause") != "out-of-time"
+
+
+def _listed(entries: Sequence[Entry]) -> str:
+    names = [f"{entry['device']} {entry['id']}" for entry in entries]
+    more = len(names) - _MOST_LISTED
+    return ", ".join(names[:_MOST_LISTED]) + (f" and {more} more" if more > 0 else "")
+
+
+def _disturbance_warnings(results: Sequence[Entry]) -> list[str]:
+    measured = [entry for entry in results if entry["status"] == "ok"]
+    warnings = []
     noisy = [
-        f"{r.device} {r.id}"
-        for r in results
-        if r.value
-        and r.low
-        and r.high
-        and max(r.high - r.value, r.value - r.low) > _NOISY * r.value
+        e
+        for e in measured
+        if max(e["high"] - e["value"], e["value"] - e["low"]) > _NOISY * e["value"]
     ]
-    if not noisy:
-        return []
-    listed = ", ".join(noisy[:4]) + (f" and {len(noisy) - 4} more" if len(noisy) > 4 else "")
-    return [f"uncertain by more than {_NOISY:.0%}, as on a busy machine: {listed}"]
+    if noisy:
+        warnings.append(f"uncertain by more than {_NOISY:.0%}: {_listed(noisy)}")
+    by_cause: dict[str, list[tuple[Entry, Entry]]] = {}
+    for entry in measured:
+        for disturbance in entry["disturbances"]:
+            if disturbance["could_cost"] > _NOISY:
+                by_cause.setdefault(disturbance["cause"], []).append((entry, disturbance))
+    for found in by_cause.values():
+        worst = max((disturbance for _, disturbance in found), key=lambda d: d["could_cost"])
+        warnings.append(f"contention: {worst['text']} ({_listed([entry for entry, _ in found])})")
+    return warnings

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
+from typing import Any
 
 from nkctl.capabilities.flag import Capability
 from nkctl.data.errors import UsageError
@@ -36,6 +38,15 @@ class Request:
     accumulator: str | None = None
     accesses: Sequence[MemoryAccess] = ()
     sizes: Sequence[int] = ()
+    # A size from a rule or a baseline that does not fit is a row, not a mistake in usage.
+    refuse_sizes: bool = True
+
+
+def parse_tile(text: str) -> Tile:
+    match = re.fullmatch(r"\s*x\s*".join([r"([1-9][0-9]{0,5})"] * 3), text.strip().lower())
+    if not match:
+        raise UsageError(f"{text!r} is not a tile; write MxNxK, such as 16x16x32")
+    return int(match[1]), int(match[2]), int(match[3])
 
 
 def fixed_access(probe: str) -> MemoryAccess | None:
@@ -67,6 +78,21 @@ def mode_of(case: Case) -> ThroughputMode | None:
     return {**_DEFAULT_SIZE_PROBES, "launch": modes.Launch()}.get(case.probe)
 
 
+def result_fields(case: Case, device_id: str) -> dict[str, Any]:
+    """What a Result says of its case, whether or not it ran."""
+    return {
+        "id": case_id(case),
+        "device": device_id,
+        "probe": case.probe,
+        "mode": mode_of(case),
+        "dtype": case.dtype,
+        "capability": case.capability.name if case.capability else None,
+        "access": case.access.word if case.access else None,
+        "bytes": case.bytes,
+        "unit": PROBES[case.probe].unit,
+    }
+
+
 def case_of(mode: ThroughputMode) -> Case:
     if isinstance(mode, modes.ComputeDirect):
         return Case("compute-direct", mode.dtype)
@@ -90,7 +116,7 @@ def plan(request: Request, suite: Suite) -> list[Case]:
         for case in map(case_of, request.modes)
         for tier in _tiers(case, request, suite)
     ]
-    for case in cases:
+    for case in cases if request.refuse_sizes else []:
         if case.bytes is not None and (request.sizes or case.probe == "memory-working-set"):
             suite.check_size(case)
     return list(dict.fromkeys(cases))

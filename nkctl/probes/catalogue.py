@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+from nkctl.data.dtypes import ELEMENT_TYPES
+from nkctl.data.names import look_up
+from nkctl.data.units import format_rate, format_seconds
 
 
 class Probe(NamedTuple):
@@ -38,3 +42,19 @@ PROBES = {
 }
 
 DEFAULT_SET = tuple(name for name, probe in PROBES.items() if probe.in_default_set)
+
+
+def probe_named(name: str) -> str:
+    return look_up(name.replace("_", "-"), {known: known for known in PROBES}, "probe")
+
+
+def format_figure(entry: dict[str, Any], value: float) -> str:
+    """`value` in the words that suit a result."""
+    if entry["unit"] == "s":
+        return format_seconds(value)
+    if entry["probe"] == "clock":
+        return format_rate(value, "Hz")
+    if entry["unit"] == "op/s":
+        element = ELEMENT_TYPES.get(entry.get("dtype") or "")
+        return format_rate(value, "FLOP/s" if element and element.is_float else "OP/s")
+    return format_rate(value, entry["unit"])

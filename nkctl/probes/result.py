@@ -2,10 +2,23 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, fields
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from nkctl.probes.modes import ThroughputMode
+
+# A limit rests on a measured or reported clock, which is itself good to about this much.
+LIMIT_TOLERANCE = 1.02
+
+
+@dataclass(frozen=True)
+class Disturbance:
+    """Other work that was seen while a probe ran."""
+
+    cause: str
+    text: str
+    # The largest share of the true speed that it can have taken.
+    could_cost: float
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,6 +37,8 @@ class Result:
     bytes: int | None = None
     status: str
     reason: str | None = None
+    # The reason as a code, such as `no-memory`, `wrong-result` or `hang`.
+    cause: str | None = None
     value: float | None = None
     best: float | None = None
     low: float | None = None
@@ -36,13 +51,19 @@ class Result:
     verified: bool = False
     limit: float | None = None
     limit_basis: str | None = None
+    # The least that sound hardware gives, where the limit is known well enough to say.
+    healthy_min: float | None = None
     clock_hz: float | None = None
     ops_per_cycle: float | None = None
     # Rises when a probe changes so that its old figures no longer compare with its new ones.
     method_version: int = 1
     # How the figure was taken, where the probe had a choice: store kind, pool size, page size.
     method: dict[str, Any] = field(default_factory=dict)
+    # Each thread's own rate, where the threads share nothing.
+    cores: list[dict[str, Any]] = field(default_factory=list)
+    disturbances: list[Disturbance] = field(default_factory=list)
+    # Earlier entries for this case, oldest first, when a gate had it measured again.
+    attempts: list[dict[str, Any]] = field(default_factory=list)
 
     def to_json(self) -> dict[str, Any]:
-        entry = {each.name: getattr(self, each.name) for each in fields(self)}
-        return {**entry, "mode": self.mode.to_json() if self.mode else None}
+        return {**asdict(self), "mode": self.mode.to_json() if self.mode else None}

@@ -2,22 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextlib import closing
+from dataclasses import replace
 from importlib import import_module
 from typing import Any
 
 from nkctl.backends import registry
 from nkctl.backends.contract import Device
 from nkctl.data.errors import UnsupportedError, WrongResultError
-from nkctl.probes.cases import Request, case_id, mode_of, plan
-from nkctl.probes.catalogue import PROBES
+from nkctl.probes.cases import Request, plan, result_fields
 from nkctl.probes.modes import ThroughputMode
-from nkctl.probes.result import Result
+from nkctl.probes.result import LIMIT_TOLERANCE, Result
 from nkctl.probes.sampling import QUICK, THOROUGH, Effort, sample
 from nkctl.probes.workload import Case, Settings, Suite, Workload
-
-# A limit rests on a measured or reported clock, which is itself good to about this much.
-_LIMIT_TOLERANCE = 1.02
 
 
 def open_suite(device: Device, settings: Settings) -> Suite:
@@ -26,15 +24,27 @@ def open_suite(device: Device, settings: Settings) -> Suite:
     return suite
 
 
-def measure_workload(workload: Workload, effort: Effort, **fields: Any) -> Result:
+def measure_workload(
+    workload: Workload,
+    effort: Effort,
+    between_samples: Callable[[], None] = lambda: None,
+    /,
+    **fields: Any,
+) -> Result:
     """Sample and verify `workload`. `fields` are the Result's `id`, `device`, `probe` and more."""
+
+    def run(passes: int) -> float:
+        seconds = workload.run(passes)
+        between_samples()
+        return seconds
+
     fields["unit"] = workload.unit
     try:
-        spread = sample(workload.run, effort)
+        spread = sample(run, effort)
         workload.verify()
     except WrongResultError as error:
         ran = {key: workload.details().get(key) for key in ("capability", "instruction", "threads")}
-        return Result(**{**fields, **ran}, status="failed", reason=str(error))
+        return Result(**{**fields, **ran}, status="failed", reason=str(error), cause=error.kind)
 
     def figure(seconds: float) -> float:
         count = workload.ops_count
@@ -61,28 +71,27 @@ def measure_workload(workload: Workload, effort: Effort, **fields: Any) -> Resul
     )
 
 
-def run_case(case: Case, device: Device, suite: Suite) -> Result:
-    fields: dict[str, Any] = {
-        "id": case_id(case),
-        "device": device.id,
-        "probe": case.probe,
-        "mode": mode_of(case),
-        "dtype": case.dtype,
-        "capability": case.capability and case.capability.name,
-        "access": case.access and case.access.word,
-        "bytes": case.bytes,
-        "unit": PROBES[case.probe].unit,
-    }
+def run_case(
+    case: Case, device: Device, suite: Suite, beat: Callable[[], None] = lambda: None
+) -> Result:
+    """`beat` is called after each sample."""
+    fields = result_fields(case, device.id)
+    effort = QUICK if suite.settings.quick else THOROUGH
     try:
         with closing(suite.prepare(case)) as workload:
-            result = measure_workload(
-                workload, QUICK if suite.settings.quick else THOROUGH, **fields
-            )
-    except UnsupportedError as error:
-        return Result(**fields, status="unsupported", reason=str(error))
-    except WrongResultError as error:
-        return Result(**fields, status="failed", reason=str(error))
-    if result.value and result.limit and result.value > result.limit * _LIMIT_TOLERANCE:
+            watch = suite.watch()
+
+            def between_samples() -> None:
+                watch.between_samples()
+                beat()
+
+            result = measure_workload(workload, effort, between_samples, **fields)
+    except (UnsupportedError, WrongResultError) as error:
+        status = "unsupported" if isinstance(error, UnsupportedError) else "failed"
+        return Result(**fields, status=status, reason=str(error), cause=error.kind)
+    if result.status == "ok":
+        result = replace(result, disturbances=watch.disturbances(result))
+    if result.value and result.limit and result.value > result.limit * LIMIT_TOLERANCE:
         suite.warnings.append(
             f"{device.id} {result.id} is above its limit ({result.limit_basis}); "
             "the hardware is not what it says, or the figure is wrong"

@@ -14,6 +14,7 @@ from typing import Any
 from nkctl.capabilities.flag import Capability
 from nkctl.capabilities.rules import with_prerequisites
 from nkctl.probes.modes import ComputeCmmaConfig, MemoryAccess
+from nkctl.probes.result import Disturbance, Result
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,16 @@ class Workload(ABC):
         """Free what only this case needed."""
 
 
+class Watch:
+    """Looks out for other work while one case is sampled. This one sees none."""
+
+    def between_samples(self) -> None:
+        pass
+
+    def disturbances(self, result: Result) -> list[Disturbance]:
+        return []
+
+
 class Suite(ABC):
     """The probes of one device, and what they share, such as threads and the memory pool."""
 
@@ -110,6 +121,19 @@ class Suite(ABC):
 
         `launch` and `launch-roundtrip` need only the contract: see `nkctl.probes.launch`.
         """
+
+    def watch(self) -> Watch:
+        """Called just before a case is sampled."""
+        return Watch()
+
+    def condition(self) -> dict[str, Any]:
+        """What the hardware has said of itself since the suite was opened, for `--health`.
+
+        Any of: `throttling` (reasons that mean trouble), `limited_by` (reasons that are usual
+        under load), `ecc_corrected`, `ecc_uncorrected`, `pcie_width`, `pcie_max_width` and
+        `base_clock_hz`. What the device does not tell is left out.
+        """
+        return {}
 
     @abstractmethod
     def close(self) -> None:

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from nkctl.data.errors import UnsupportedError
+from nkctl.data.errors import NoMemoryError
 from nkctl.data.units import format_bytes
 
 HUGE_PAGE_BYTES = 2 * 2**20
@@ -41,9 +41,7 @@ def allocate_words(nbytes: int) -> Words:
             # A shared mapping, the default, is not given transparent huge pages.
             mapping = mmap.mmap(-1, length, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
     except OSError as error:
-        raise UnsupportedError(
-            f"cannot allocate {format_bytes(nbytes)}: {error.strerror}"
-        ) from None
+        raise NoMemoryError(f"cannot allocate {format_bytes(nbytes)}: {error.strerror}") from None
     if sys.platform == "linux":
         with contextlib.suppress(OSError):
             mapping.madvise(mmap.MADV_HUGEPAGE)

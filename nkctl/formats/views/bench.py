@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from nkctl.data.dtypes import ELEMENT_TYPES
-from nkctl.data.units import format_bytes, format_rate, format_seconds
+from nkctl.data.units import format_bytes, format_rate
 from nkctl.formats.views import Bar, Bars, Block, Column, Table, Text
 from nkctl.formats.views.checks import check_blocks
-from nkctl.probes.catalogue import PROBES
+from nkctl.probes.catalogue import PROBES, format_figure
 
 Entry = dict[str, Any]
 
@@ -29,18 +28,6 @@ def view(body: dict[str, Any]) -> list[Block]:
     names = {device["id"]: device["name"] for device in body.get("devices", [])}
     blocks = result_blocks(body["results"], names) or [Text("No results.")]
     return [*blocks, *check_blocks(body)]
-
-
-def figure(entry: Entry, value: float) -> str:
-    """`value` in the words that suit the entry."""
-    if entry["unit"] == "s":
-        return format_seconds(value)
-    if entry["probe"] == "clock":
-        return format_rate(value, "Hz")
-    if entry["unit"] == "op/s":
-        element = ELEMENT_TYPES.get(entry["dtype"])
-        return format_rate(value, "FLOP/s" if element and element.is_float else "OP/s")
-    return format_rate(value, entry["unit"])
 
 
 def result_blocks(results: Sequence[Entry], names: dict[str, str] | None = None) -> list[Block]:
@@ -70,7 +57,9 @@ def _device_blocks(title: str, entries: list[Entry]) -> list[Block]:
         failed = any(entry["status"] in ("failed", "timeout") for entry in rows)
         blocks.append(Text("\n".join(reasons), "bad" if failed else "quiet"))
     for name, points in curves.items():
-        bars = [Bar(format_bytes(p["bytes"]), p["value"], figure(p, p["value"])) for p in points]
+        bars = [
+            Bar(format_bytes(p["bytes"]), p["value"], format_figure(p, p["value"])) for p in points
+        ]
         blocks.append(Bars(name, bars))
     return blocks
 
@@ -102,7 +91,7 @@ def _row(entry: Entry) -> list[str | Text]:
     spread = max(entry["high"] - value, value - entry["low"]) / value
     return [
         entry["id"],
-        Text(figure(entry, value), "strong"),
+        Text(format_figure(entry, value), "strong"),
         Text(f"{spread:.1%}", "warn" if spread > 0.05 else "plain"),
         f"{value / entry['limit']:.0%}" if entry["limit"] else "",
         f"{entry['ops_per_cycle']:.1f}" if entry.get("ops_per_cycle") else "",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,10 @@ def clock_calls(team: Team, passes: int) -> list[Call]:
     for call in calls:
         call.data[:] = np.array([_START, _ADD, _XOR], np.uint64)
     return calls
+
+
+def clocks_of(seconds: Sequence[float], passes: int) -> list[float]:
+    return [passes * CLOCK_CYCLES_A_PASS / max(own, 1e-9) for own in seconds]
 
 
 def check_clock(team: Team) -> None:

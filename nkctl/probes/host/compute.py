@@ -7,7 +7,6 @@ import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from nkctl.backends.cpu.codegen.chains import CLOCK_CYCLES_A_PASS
 from nkctl.backends.cpu.codegen.compute import compute_source
 from nkctl.backends.cpu.codegen.instruction import Instruction
 from nkctl.backends.cpu.detect import cpu_configure_thread, cpu_identity
@@ -17,9 +16,9 @@ from nkctl.backends.cpu.team import Call, Team, Timing
 from nkctl.data.errors import WrongResultError
 from nkctl.data.units import format_rate
 from nkctl.probes.host.answers import Problem, operations_a_pass
-from nkctl.probes.host.clock import check_clock, clock_calls
+from nkctl.probes.host.clock import check_clock, clock_calls, clocks_of
 from nkctl.probes.host.peaks import peak_of
-from nkctl.probes.sampling import calibrate, median
+from nkctl.probes.sampling import calibrate, median, median_interval
 from nkctl.probes.workload import Workload
 
 # About 0.1 ms: long beside the timer's own cost, and too short for the core to leave the clock
@@ -41,6 +40,21 @@ def compile_instruction(instruction: Instruction) -> Compiled:
     return Compiled(module, module.function("scale", ctypes.c_int64)())
 
 
+def _core_entry(
+    processor: Processor, rates: Sequence[float], clocks: Sequence[float]
+) -> dict[str, Any]:
+    low, high = median_interval(rates)
+    return {
+        "cpu": processor.id,
+        "core": processor.core,
+        "speed_rank": processor.speed_rank,
+        "value": median(rates),
+        "low": low,
+        "high": high,
+        "clock_hz": median(clocks),
+    }
+
+
 class ComputeWorkload(Workload):
     """Every thread's sum is checked after every run, and its clock is measured as the run ends."""
 
@@ -57,10 +71,12 @@ class ComputeWorkload(Workload):
         self._passes_done = [0] * len(team)
         self._clock_calls = clock_calls(team, _CLOCK_PASSES)
         self._clocks: list[list[float]] = []
+        self._rates: list[list[float]] = []
+        self._kernel_ops = operations_a_pass(instruction, scale)
         self._shares = [1] * len(team)
         if len({processor.speed_rank for processor in processors}) > 1:
             self._shares = self._shares_by_speed()
-        self.ops_count = operations_a_pass(instruction, scale) * sum(self._shares)
+        self.ops_count = self._kernel_ops * sum(self._shares)
 
     def _shares_by_speed(self) -> list[int]:
         """With equal shares the fast cores of a hybrid chip would sit waiting for the slow."""
@@ -81,8 +97,11 @@ class ComputeWorkload(Workload):
         for member, call in enumerate(calls):
             self._passes_done[member] += call.passes
         self._check_sums()
-        cycles = _CLOCK_PASSES * CLOCK_CYCLES_A_PASS
-        self._clocks.append([cycles / max(seconds, 1e-9) for seconds in timing.afterwards])
+        self._clocks.append(clocks_of(timing.afterwards, _CLOCK_PASSES))
+        work = [call.passes * self._kernel_ops for call in calls]
+        self._rates.append(
+            [ops / max(own, 1e-9) for ops, own in zip(work, timing.each, strict=True)]
+        )
         return timing
 
     def run(self, passes: int) -> float:
@@ -117,6 +136,12 @@ class ComputeWorkload(Workload):
             return details
         each_thread = list(zip(*self._clocks, strict=True))
         details["clock_hz"] = sum(map(median, each_thread)) / len(each_thread)
+        details["cores"] = [
+            _core_entry(*own)
+            for own in zip(
+                self._processors, zip(*self._rates, strict=True), each_thread, strict=True
+            )
+        ]
         peak = peak_of(instruction, cpu_identity())
         if peak:
             # Threads of one core share its pipes.
@@ -124,6 +149,7 @@ class ComputeWorkload(Workload):
             for processor, clocks in zip(self._processors, each_thread, strict=True):
                 highest[processor.core] = max(highest.get(processor.core, 0.0), *clocks)
             details["limit"] = peak.ops_per_cycle * sum(highest.values())
+            details["healthy_min"] = peak.healthy_share * details["limit"]
             details["limit_basis"] = (
                 f"{peak.ops_per_cycle} operations a cycle ({peak.basis}) x "
                 f"{format_rate(sum(highest.values()) / len(highest), 'Hz')} (highest measured) x "

@@ -14,7 +14,7 @@ from nkctl.backends.cpu.jit import load_ir
 from nkctl.backends.cpu.machine.model import Machine, Processor
 from nkctl.backends.cpu.team import Team
 from nkctl.capabilities.flag import Capability
-from nkctl.data.errors import UnsupportedError, UsageError
+from nkctl.data.errors import NoMemoryError, UnsupportedError, UsageError
 from nkctl.data.units import format_bytes
 from nkctl.probes import windows
 from nkctl.probes.host.choice import best_row
@@ -104,7 +104,7 @@ class MemoryCases:
         shortage = self._shortage(case, pool_bytes)
         if shortage:
             smaller = case.bytes is None and not self._quick
-            raise UnsupportedError(shortage + ("; --quick uses less" if smaller else ""))
+            raise NoMemoryError(shortage + ("; --quick uses less" if smaller else ""))
         if case.access is None:
             assert case.bytes is not None
             self._pool.release()

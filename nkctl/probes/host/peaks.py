@@ -20,6 +20,8 @@ _AMX_MODELS = (0x8F, 0xCF, 0xAD, 0xAE)
 class Peak(NamedTuple):
     ops_per_cycle: int
     basis: str
+    # The share of it that every sound core of the kind reaches.
+    healthy_share: float = 0.75
 
 
 def _amd_pipe_bytes(family: int, model: int) -> int | None:
@@ -40,7 +42,7 @@ def peak_of(instruction: Instruction, cpu: CpuIdentity) -> Peak | None:
         if cpu.family != 6 or cpu.model not in _AMX_MODELS:
             return None
         ops = 2 * 16 * 16 * instruction.depth // _AMX_CYCLES
-        return Peak(ops, f"one tile product in {_AMX_CYCLES} cycles")
+        return Peak(ops, f"one tile product in {_AMX_CYCLES} cycles", 0.5)
     if cpu.vendor == "AuthenticAMD" and instruction.mnemonic in (*_ON_BOTH_PIPES, "vdpbf16ps"):
         pipe_bytes, pipes = _amd_pipe_bytes(cpu.family, cpu.model), f"{_PIPES}"
     elif cpu.vendor == "GenuineIntel" and instruction.mnemonic in _ON_BOTH_PIPES:
@@ -52,4 +54,6 @@ def peak_of(instruction: Instruction, cpu: CpuIdentity) -> Peak | None:
         return None
     width = min(pipe_bytes, instruction.width)
     ops = _PIPES * 2 * width // ELEMENT_TYPES[instruction.dtype].size
-    return Peak(ops, f"{pipes} pipes of {8 * width} bits")
+    peak = Peak(ops, f"{pipes} pipes of {8 * width} bits")
+    # The parts with one pipe reach half.
+    return peak if cpu.vendor == "AuthenticAMD" else peak._replace(healthy_share=0.35)

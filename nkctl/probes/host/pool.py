@@ -7,7 +7,7 @@ import numpy as np
 from nkctl.backends.cpu.machine import read_machine
 from nkctl.backends.cpu.pages import HUGE_PAGE_BYTES, Words, allocate_words, huge_page_fraction
 from nkctl.backends.cpu.team import Team
-from nkctl.data.errors import UnsupportedError
+from nkctl.data.errors import NoMemoryError
 from nkctl.data.units import format_bytes
 from nkctl.probes.modes import MemoryAccess
 
@@ -60,7 +60,7 @@ class Pool:
         needed, pieces = sum(sizes) * len(sides), len(sizes) * len(sides)
         shortage = self.shortage(needed, pieces)
         if shortage:
-            raise UnsupportedError(shortage)
+            raise NoMemoryError(shortage)
         for side, held in list(self._buffers.items()):
             if side in sides:
                 stays = len(held) >= len(sizes) and all(

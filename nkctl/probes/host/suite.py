@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from functools import cached_property
+from typing import Any
 
 from nkctl.backends.contract import Device
 from nkctl.backends.cpu.codegen import table
 from nkctl.backends.cpu.codegen.chains import launch_source
 from nkctl.backends.cpu.codegen.instruction import Instruction
 from nkctl.backends.cpu.detect import host_architecture
-from nkctl.backends.cpu.machine import read_machine
+from nkctl.backends.cpu.machine import counters, read_machine
 from nkctl.backends.cpu.machine.model import Machine, Processor
 from nkctl.backends.cpu.team import Team
 from nkctl.capabilities.flag import Capability, names_of
@@ -20,9 +21,10 @@ from nkctl.probes.host.choice import best_row
 from nkctl.probes.host.clock import ClockWorkload
 from nkctl.probes.host.compute import ComputeWorkload, compile_instruction
 from nkctl.probes.host.memory_cases import MemoryCases
+from nkctl.probes.host.watch import HostWatch, Slots
 from nkctl.probes.launch import LaunchWorkload
 from nkctl.probes.modes import ComputeCmmaConfig, MemoryAccess
-from nkctl.probes.workload import Case, MatrixShape, Settings, Suite, Workload
+from nkctl.probes.workload import Case, MatrixShape, Settings, Suite, Watch, Workload
 
 
 def open_suite(device: Device, settings: Settings) -> HostSuite:
@@ -53,6 +55,8 @@ class HostSuite(Suite):
         self._memory = MemoryCases(
             machine, self._processors, self._enabled, settings, self.warnings
         )
+        self._cpus = [processor.id for processor in self._processors]
+        self._heat_at_start = counters.thermal_events(self._cpus)
         quota = machine.limits.cpu_quota
         if quota is not None and quota < len(self._processors):
             self.warnings.append(
@@ -62,10 +66,27 @@ class HostSuite(Suite):
 
     @cached_property
     def _team(self) -> Team:
-        team = Team([processor.id for processor in self._processors])
+        team = Team(self._cpus)
         if not team.pinned:
             self.warnings.append("this system does not pin threads, so they may move between cores")
         return team
+
+    @cached_property
+    def _slots(self) -> Slots:
+        return Slots(self._team, self._processors)
+
+    def watch(self) -> Watch:
+        return HostWatch(self._slots)
+
+    def condition(self) -> dict[str, Any]:
+        heat = counters.thermal_events(self._cpus)
+        told = {
+            "throttling": None if heat is None else ["heat"] * (heat != self._heat_at_start),
+            "ecc_corrected": counters.memory_errors("ce"),
+            "ecc_uncorrected": counters.memory_errors("ue"),
+            "base_clock_hz": counters.base_clock_hz(self._cpus),
+        }
+        return {name: value for name, value in told.items() if value is not None}
 
     def _rows_of(self, probe: str) -> list[Instruction]:
         return [row for row in self._rows if row.probe == probe]

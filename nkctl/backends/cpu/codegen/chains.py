@@ -1,4 +1,4 @@
-"""Kernels that are one chain of dependent steps: the clock, the pointer chase, and launches."""
+"""Small kernels made of dependent steps: the clock, issue slots, the pointer chase, launches."""
 
 from __future__ import annotations
 
@@ -6,6 +6,9 @@ from nkctl.backends.cpu.codegen import ir
 
 CLOCK_CYCLES_A_PASS = 128
 LOADS_A_PASS = 16
+# More chains than any core has integer units, and few enough for the registers of x86-64.
+_WIDE_CHAINS, _WIDE_LINKS = 10, 8
+WIDE_OPERATIONS_A_PASS = _WIDE_CHAINS * _WIDE_LINKS
 
 
 def _chain(setup: str, links: list[str]) -> str:
@@ -43,6 +46,34 @@ def clock_source() -> str:
     """
     names = ["add", "xor"] * (CLOCK_CYCLES_A_PASS // 2)
     return _chain(setup, [f"%x{i + 1} = {name} i64 %x{i}, %{name}" for i, name in enumerate(names)])
+
+
+def wide_source() -> str:
+    """The clock's chain, many times side by side, so that it fills the core's issue slots."""
+    chains, words = range(_WIDE_CHAINS), range(_WIDE_CHAINS + 2)
+    return ir.kernel(
+        [
+            "entry:",
+            *(f"%at{word} = getelementptr i64, ptr %data, i64 {word}" for word in words),
+            *(f"%word{word} = load i64, ptr %at{word}" for word in words),
+            "br label %loop",
+            "loop:",
+            "%left = phi i64 [%passes, %entry], [%left.next, %loop]",
+            *(
+                f"%x{c}.0 = phi i64 [%word{c}, %entry], [%x{c}.{_WIDE_LINKS}, %loop]"
+                for c in chains
+            ),
+            *(
+                f"%x{c}.{link + 1} = {name} i64 %x{c}.{link}, %word{_WIDE_CHAINS + link % 2}"
+                for link, name in enumerate(["add", "xor"] * (_WIDE_LINKS // 2))
+                for c in chains
+            ),
+            ir.count_down("left", "loop", "done"),
+            "done:",
+            *(f"store i64 %x{c}.{_WIDE_LINKS}, ptr %at{c}" for c in chains),
+            "ret void",
+        ]
+    )
 
 
 def chase_source() -> str:

@@ -1,0 +1,93 @@
+"""Judging a figure against bounds, over every attempt at it.
+
+One attempt whose whole interval is inside the bounds passes. To fail, the whole interval of every
+attempt must be outside, by more than any disturbance that was seen could explain.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from nkctl.checks.verdicts import Check
+from nkctl.probes.catalogue import format_figure
+
+Entry = dict[str, Any]
+
+
+class Bounds(NamedTuple):
+    least: float | None = None
+    most: float | None = None
+    # Where the bounds come from, such as ` (90% of the baseline)`.
+    least_basis: str = ""
+    most_basis: str = ""
+
+
+class Finding(NamedTuple):
+    verdict: str
+    reason: str
+    cause: str | None = None
+
+
+def attempts_of(entry: Entry) -> list[Entry]:
+    return [each for each in (*(entry.get("attempts") or ()), entry) if each["status"] == "ok"]
+
+
+def judge_attempt(entry: Entry, bounds: Bounds) -> Finding:
+    """`entry` needs only a result's unit, probe, type, figures and disturbances."""
+    value, low, high = entry["value"], entry["low"], entry["high"]
+    least, most = bounds.least, bounds.most
+
+    def shown(number: float) -> str:
+        return format_figure(entry, number)
+
+    if least is not None and low < least:
+        outside, slow, ratio = high < least, entry["unit"] != "s", value / least
+        limit, side = f"{shown(least)}{bounds.least_basis}", "below"
+    elif most is not None and high > most:
+        outside, slow, ratio = low > most, entry["unit"] == "s", most / value
+        limit, side = f"{shown(most)}{bounds.most_basis}", "above"
+    else:
+        kept = [f"at least {shown(least)}{bounds.least_basis}"] if least is not None else []
+        kept += [f"at most {shown(most)}{bounds.most_basis}"] if most is not None else []
+        return Finding("pass", f"{shown(value)} is {' and '.join(kept)}")
+    reason = f"{shown(value)} is {side} {limit}"
+    if not outside:
+        reason = f"{shown(low)} to {shown(high)} straddles {limit}"
+    disturbances = (entry.get("disturbances") or []) if slow else []
+    kept_speed = 1.0
+    for disturbance in disturbances:
+        kept_speed *= 1 - disturbance["could_cost"]
+    if disturbances and kept_speed <= ratio:
+        main = max(disturbances, key=lambda disturbance: disturbance["could_cost"])
+        return Finding("inconclusive", f"{reason}, but {main['text']}", "contention")
+    return Finding("fail", reason) if outside else Finding("inconclusive", reason, "noise")
+
+
+def combine(findings: Sequence[Finding]) -> Finding:
+    """The findings of each attempt, oldest first, as one."""
+    for verdict in ("pass", "inconclusive"):
+        for number, finding in reversed(list(enumerate(findings, 1))):
+            if finding.verdict == verdict:
+                which = f" (attempt {number} of {len(findings)})" if findings[1:] else ""
+                return finding._replace(reason=finding.reason + which)
+    every = f", as in all {len(findings)} attempts" if findings[1:] else ""
+    return findings[-1]._replace(reason=findings[-1].reason + every)
+
+
+def check_bounds(name: str, entry: Entry, bounds: Bounds | Callable[[Entry], Bounds]) -> Check:
+    """`bounds` is a function where they rest on each attempt's own measured clock."""
+    finding = combine(
+        [
+            judge_attempt(each, bounds if isinstance(bounds, Bounds) else bounds(each))
+            for each in attempts_of(entry)
+        ]
+    )
+    return Check(name, finding.verdict, finding.reason, entry["device"], entry["id"], finding.cause)
+
+
+def check_unmeasured(name: str, entry: Entry) -> Check:
+    """For a result with no figure. A fault fails through the run's own checks."""
+    cause = entry.get("cause") or entry["status"]
+    reason = f"not measured: {entry.get('reason') or entry['status']}"
+    return Check(name, "inconclusive", reason, entry["device"], entry["id"], cause)

@@ -1,0 +1,132 @@
+"""All that a run is judged by. A gate says what to measure, what to repeat, and the verdict."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from nkctl.backends.survey import DeviceInfo
+from nkctl.checks import baseline as baselines
+from nkctl.checks import rules as rule_checks
+from nkctl.checks.health import check_health
+from nkctl.checks.rules_file import RulesFile, read_rules
+from nkctl.checks.saved import Run
+from nkctl.checks.soundness import check_soundness
+from nkctl.checks.verdicts import PASSING_TROUBLES, Check, overall
+from nkctl.data.errors import UsageError
+from nkctl.data.units import parse_quantity
+from nkctl.probes.cases import Request
+
+DEFAULT_TOLERANCE = 0.10
+_RETRIES = 2
+# A neighbour on the core comes and goes within a second or two, so it is worth waiting out.
+_RETRIES_FOR_NOISE = 8
+# Another process on the same CPUs usually stays.
+_LASTING_COST = 1.0
+
+
+@dataclass(frozen=True)
+class Gate:
+    health: bool = False
+    rules: RulesFile | None = None
+    baseline: Run | None = None
+    # None when the baseline is there only for the rules' percentages.
+    tolerance: float | None = None
+    inconclusive: str | None = None
+    # The user chose the probes, so the baseline's others are not wanted.
+    chosen_probes: bool = False
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_json(cls, value: Any) -> Gate:
+        try:
+            gate = cls(**value)
+            return replace(gate, rules=RulesFile(**value["rules"])) if gate.rules else gate
+        except TypeError:
+            raise UsageError(
+                "the gate is from another version of nkctl; use the same one"
+            ) from None
+
+    def requests_for(self, device: DeviceInfo) -> list[Request]:
+        requests = [
+            rule_checks.request_for(rule)
+            for rule in (self.rules.rules if self.rules else ())
+            if rule_checks.applies_to(rule, device.id, bool(device.duplicate_of))
+        ]
+        if self.baseline and self.tolerance is not None and not self.chosen_probes:
+            saved = (entry for entry in self.baseline["results"] if entry["device"] == device.id)
+            requests += map(baselines.request_for, saved)
+        return requests
+
+    def _checks(self, run: Run) -> list[Check]:
+        checks = list(check_soundness(run))
+        settled = {(check.device, check.result) for check in checks if check.result}
+        others = list(check_health(run)) if self.health else []
+        if self.rules:
+            others += rule_checks.check_rules(run, self.rules, self.baseline)
+        if self.baseline and self.tolerance is not None:
+            whole = not self.chosen_probes
+            others += baselines.check_baseline(run, self.baseline, self.tolerance, whole)
+        return checks + [check for check in others if (check.device, check.result) not in settled]
+
+    def to_repeat(self, run: Run) -> set[tuple[str, str]]:
+        results = {(entry["device"], entry["id"]): entry for entry in run["results"]}
+        again = set()
+        for check in self._checks(run):
+            key = (check.device or "", check.result or "")
+            entry = results.get(key)
+            if (
+                entry
+                and entry["status"] == "ok"
+                and len(entry["attempts"]) < self._retries(check, entry)
+            ):
+                again.add(key)
+        return again
+
+    def _retries(self, check: Check, entry: dict[str, Any]) -> int:
+        if check.verdict != "fail" and check.cause not in PASSING_TROUBLES:
+            return 0
+        if self.rules and self.rules.retries is not None:
+            return self.rules.retries
+        lasting = any(d["could_cost"] >= _LASTING_COST for d in entry["disturbances"])
+        return _RETRIES if check.verdict == "fail" or lasting else _RETRIES_FOR_NOISE
+
+    def judge(self, run: Run) -> Run:
+        """`run` with a `verdict` and `checks` decided afresh from its results."""
+        checks = self._checks(run) or [
+            Check("run", "inconclusive", "nothing was measured", cause="unmatched")
+        ]
+        return {
+            **run,
+            "verdict": overall(checks, self.inconclusive),
+            "inconclusive_as": self.inconclusive,
+            "checks": [check.to_json() for check in checks],
+        }
+
+
+def load_gate(
+    check: str | None = None,
+    baseline: str | None = None,
+    tolerance: str | None = None,
+    health: bool = False,
+    inconclusive: str | None = None,
+    chosen_probes: bool = False,
+) -> Gate | None:
+    """The gate that the options of `nkctl bench` describe, or None if they ask for no verdict."""
+    rules = None if check is None else read_rules(check, has_baseline=baseline is not None)
+    path = baseline if baseline is not None else rules.baseline if rules else None
+    if tolerance is not None and path is None:
+        raise UsageError("--tolerance needs --baseline")
+    if rules is None and path is None and not health:
+        if inconclusive:
+            raise UsageError("--inconclusive needs --health, --check or --baseline")
+        return None
+    share = DEFAULT_TOLERANCE if baseline is not None else None
+    if tolerance is not None:
+        share = parse_quantity(tolerance, "%").value
+        if share >= 1:
+            raise UsageError(f"--tolerance must be below 100%, or no rate could fail: {tolerance}")
+    saved = None if path is None else baselines.load_baseline(path)
+    return Gate(health, rules, saved, share, inconclusive, chosen_probes)

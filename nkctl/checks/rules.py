@@ -1,0 +1,135 @@
+"""`--check`: a run against the rules and requirements of a file."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from typing import Any
+
+from nkctl.capabilities.flag import Capability
+from nkctl.checks.baseline import reference_for, tier_asked_for, was_looked_for
+from nkctl.checks.bounds import Bounds, Entry, check_bounds, check_unmeasured
+from nkctl.checks.rules_file import RulesFile
+from nkctl.checks.saved import Run
+from nkctl.checks.verdicts import Check
+from nkctl.data.units import format_bytes
+from nkctl.probes.cases import Request
+from nkctl.probes.modes import ComputeCmma, MemoryAccess, ThroughputMode
+
+Rule = dict[str, Any]
+
+
+def applies_to(rule: Rule, device_id: str, is_duplicate: bool) -> bool:
+    """Hardware that another back end reaches too is judged only where a rule names it."""
+    return fnmatchcase(device_id, rule["device"]) if rule["device"] else not is_duplicate
+
+
+def request_for(rule: Rule) -> Request:
+    return Request(
+        probes=[rule["probe"]],
+        dtypes=[rule["dtype"]] if rule["dtype"] else [],
+        tiers=[Capability[rule["capability"]]] if rule["capability"] else [],
+        tile=tuple(rule["tile"]) if rule["tile"] else None,
+        accumulator=rule["accumulator"],
+        accesses=[MemoryAccess(rule["access"])] if rule["access"] else [],
+        sizes=[rule["bytes"]] if rule["bytes"] else [],
+        refuse_sizes=False,
+    )
+
+
+def check_rules(run: Run, rules: RulesFile, baseline: Run | None) -> Iterator[Check]:
+    enabled = {name for d in run["devices"] for name in (d.get("enabled") or {}).get("names", ())}
+    for name in rules.capabilities:
+        verdict, reason = ("pass", "enabled") if name in enabled else ("fail", "not enabled")
+        yield Check(f"capability {name}", verdict, f"{name} is {reason}")
+    for backend, wanted in rules.devices.items():
+        yield from _check_devices(run, backend, wanted)
+    for rule in rules.rules:
+        yield from _check_rule(run, rule, baseline)
+
+
+def _check_devices(run: Run, backend: str, wanted: Entry) -> Iterator[Check]:
+    devices = [device for device in run["devices"] if device["id"].startswith(f"{backend}:")]
+    count, name = wanted["count"], f"{backend} count"
+    if not was_looked_for(backend, run) and (count is not None or not devices):
+        reason = f"-d left {backend} devices out of the run"
+        yield Check(name, "inconclusive", reason, cause="unmatched")
+    else:
+        right = bool(devices) if count is None else len(devices) == count
+        reason = f"{len(devices)} found, and {'at least 1' if count is None else count} required"
+        yield Check(name, "pass" if right else "fail", reason)
+    for device in devices:
+        if wanted["name"] is not None:
+            fits = fnmatchcase(device["name"].lower(), wanted["name"].lower())
+            reason = f"{device['name']} {'matches' if fits else 'does not match'} {wanted['name']}"
+            yield Check(f"{backend} name", "pass" if fits else "fail", reason, device["id"])
+        if wanted["min_memory"] is not None:
+            yield _check_memory(f"{backend} memory", device, int(wanted["min_memory"]))
+
+
+def _check_memory(name: str, device: Entry, least: int) -> Check:
+    size = device.get("memory_bytes")
+    if size is None:
+        return Check(name, "inconclusive", "it is unknown", device["id"], cause="unsupported")
+    reason = f"{format_bytes(size)}, and at least {format_bytes(least)} required"
+    return Check(name, "pass" if size >= least else "fail", reason, device["id"])
+
+
+def _matches(rule: Rule, entry: Entry) -> bool:
+    tier = tier_asked_for(entry)
+    if entry["probe"] != rule["probe"] or (tier and tier.name) != rule["capability"]:
+        return False
+    found = {key: entry.get(key) for key in ("dtype", "access", "bytes")}
+    if rule["tile"] or rule["accumulator"]:
+        mode = ThroughputMode.from_json(entry["mode"]) if entry.get("mode") else None
+        if not isinstance(mode, ComputeCmma):
+            # The row that says why no tile fitted.
+            return bool(entry["status"] != "ok" and rule["dtype"] in (None, entry.get("dtype")))
+        config = mode.config
+        found |= {"tile": [config.m, config.n, config.k], "accumulator": config.accumulator_type}
+    return all(rule[key] in (None, value) for key, value in found.items())
+
+
+def _check_rule(run: Run, rule: Rule, baseline: Run | None) -> Iterator[Check]:
+    measured_on = {entry["device"] for entry in run["results"]}
+    devices = [
+        device["id"]
+        for device in run["devices"]
+        if applies_to(rule, device["id"], bool(device.get("duplicate_of")))
+        and (rule["device"] or device["id"] in measured_on)
+    ]
+    matching = [e for e in run["results"] if e["device"] in devices and _matches(rule, e)]
+    # A rule that names no device passes over those that lack the probe, as long as one has it.
+    groups = [[device] for device in devices] if rule["device"] and devices else [devices]
+    for group in groups:
+        own = [entry for entry in matching if entry["device"] in group]
+        measured = [entry for entry in own if entry["status"] == "ok"]
+        for entry in measured:
+            yield _check_entry(run, rule, entry, baseline)
+        if own and not measured:
+            yield check_unmeasured(_name(rule, own[0]["id"]), own[0])
+        elif not own:
+            where = group[0] if len(group) == 1 else rule["device"] or "any device"
+            name = _name(rule, ".".join(filter(None, (rule["probe"], rule["dtype"]))))
+            yield Check(name, "inconclusive", f"no result on {where} matches", cause="unmatched")
+
+
+def _name(rule: Rule, result_id: str) -> str:
+    return f"{rule['name']}: {result_id}" if rule["name"] else result_id
+
+
+def _check_entry(run: Run, rule: Rule, entry: Entry, baseline: Run | None) -> Check:
+    name = _name(rule, entry["id"])
+    values: list[float | None] = []
+    bases = []
+    for key in ("min", "max"):
+        value, unit = rule[key] if rule[key] else (None, None)
+        bases.append(f" ({100 * value:g}% of the baseline)" if value and unit == "%" else "")
+        if value and unit == "%" and baseline:
+            reference = reference_for(name, run, entry, baseline)
+            if isinstance(reference, Check):
+                return reference
+            value *= reference
+        values.append(value)
+    bounds = Bounds(values[0], values[1], *bases)
+    return check_bounds(name, entry, bounds)._replace(severity=rule["severity"])

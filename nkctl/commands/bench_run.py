@@ -1,0 +1,59 @@
+"""The report of `nkctl bench`: measured here or read from a file, and judged if a gate is given."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+from nkctl.backends.isolation import time_limit
+from nkctl.checks.gate import Gate
+from nkctl.checks.saved import Run, load_report
+from nkctl.checks.verdicts import exit_code_of
+from nkctl.commands.progress import progress_bar
+from nkctl.data.errors import ExitCode, UsageError
+from nkctl.data.report import Report
+from nkctl.data.units import parse_quantity
+from nkctl.probes.bench import Order, exit_code_of_run, run_bench
+from nkctl.probes.catalogue import DEFAULT_SET
+
+# Kept back from --timeout, for starting the interpreter, ending children and writing the report.
+_CLOSING_SECONDS = 0.4
+
+
+def measured_report(order: Order, gate: Gate | None, timeout: str | None) -> Report:
+    seconds = None if timeout is None else parse_quantity(timeout, "s").value
+    if seconds is not None and seconds <= 0:
+        raise UsageError("--timeout must be more than 0 s")
+    # Rules and baselines name their own probes.
+    if not order.named and (gate is None or gate.health):
+        order = replace(order, request=replace(order.request, probes=DEFAULT_SET))
+    limit = None if seconds is None else max(seconds - _CLOSING_SECONDS, seconds / 2)
+    with time_limit(limit), progress_bar() as progress:
+        report = run_bench(order, gate, progress)
+    if gate:
+        report.body = gate.judge(report.body)
+        if report.exit_code != ExitCode.INTERRUPTED:
+            report.exit_code = exit_code_of(report.body["verdict"])
+    return report
+
+
+def saved_report(path: str, gate: Gate | None) -> Report:
+    """With no gate the run keeps the verdict that it was saved with."""
+    saved = load_report(path)
+    if "hosts" in saved:
+        from nkctl.fleet.report import fleet_report
+
+        rows = [
+            {"exit_code": ExitCode.OK, "reason": None, "report": None, **r} for r in saved["hosts"]
+        ]
+        judged = fleet_report("bench", rows, gate.judge if gate else None, interrupted=False)
+        return Report.from_json({**saved, **judged.body}, judged.exit_code)
+    run = gate.judge(saved) if gate else saved
+    return Report.from_json(run, _exit_code_of_saved(run))
+
+
+def _exit_code_of_saved(run: Run) -> ExitCode:
+    verdict: Any = run.get("verdict")
+    if verdict:
+        return exit_code_of(verdict)
+    return ExitCode.INCONCLUSIVE if run.get("interrupted") else exit_code_of_run(run)

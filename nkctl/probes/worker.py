@@ -1,0 +1,52 @@
+"""The child that measures one device for `nkctl bench`. `nkctl.probes.session` is its other end."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from nkctl.backends import registry
+from nkctl.backends.isolation import Parent
+from nkctl.probes.cases import Request, plan
+from nkctl.probes.result import Result
+from nkctl.probes.workload import Case, Settings
+
+# Rarely enough that waking the parent does not disturb the samples.
+BEAT_SECONDS = 0.5
+
+
+class Beat(NamedTuple):
+    """The probe has just finished a sample."""
+
+
+class Planned(NamedTuple):
+    cases: list[Case]
+
+
+class Measured(NamedTuple):
+    result: Result
+    warnings: list[str]
+    condition: dict[str, Any]
+
+
+def serve(parent: Parent, device_id: str, settings: Settings, requests: Sequence[Request]) -> None:
+    """Sends the plan, then measures each case that it is sent. The parent ends it."""
+    from nkctl.probes.runner import open_suite, run_case
+
+    device = registry.device_named(device_id)
+    suite = open_suite(device, settings)
+    cases = [case for request in requests for case in plan(request, suite)]
+    parent.send(Planned(list(dict.fromkeys(cases))))
+    last_beat = 0.0
+
+    def beat() -> None:
+        nonlocal last_beat
+        if time.monotonic() - last_beat >= BEAT_SECONDS:
+            last_beat = time.monotonic()
+            parent.send(Beat())
+
+    while True:
+        case, last_beat = parent.receive(), 0.0
+        result = run_case(case, device, suite, beat)
+        parent.send(Measured(result, suite.warnings, suite.condition()))

@@ -1,0 +1,138 @@
+"""Verdicts: when a figure passes, fails, or cannot be told."""
+
+import json
+
+import pytest
+
+from nkctl.checks.gate import Gate, load_gate
+from nkctl.data.errors import UsageError
+from tests.checks.runs import device, disturbance, entry, gate_of, not_passed, run
+
+AT_LEAST_90 = "rules: [{probe: memory-read, min: 90GB/s, max: 200GB/s}]"
+KEY = ("cpu:0", "memory-read")
+
+
+@pytest.mark.parametrize(
+    ("result", "verdict", "cause"),
+    [
+        (entry(value=100e9), "pass", None),
+        (entry(value=80e9), "fail", None),
+        (entry(value=300e9), "fail", None),
+        (entry(value=88e9, spread=0.1), "inconclusive", "noise"),
+        (entry(value=92e9, spread=0.1), "inconclusive", "noise"),
+        (entry(value=80e9, disturbances=[disturbance(0.2)]), "inconclusive", "contention"),
+        (entry(value=40e9, disturbances=[disturbance(0.2)]), "fail", None),
+        (entry(value=300e9, disturbances=[disturbance(1.0)]), "fail", None),
+        (entry(value=100e9, disturbances=[disturbance(1.0)]), "pass", None),
+        (entry(value=100e9, attempts=[entry(value=50e9)]), "pass", None),
+        (entry(value=50e9, attempts=[entry(value=89e9, spread=0.1)]), "inconclusive", "noise"),
+        (entry(value=50e9, attempts=[entry(value=60e9)]), "fail", None),
+        (entry(status="unsupported"), "inconclusive", "unsupported"),
+        (entry(status="timeout", cause="out-of-time"), "inconclusive", "out-of-time"),
+        (entry(status="timeout", cause="hang"), "fail", None),
+        (entry(status="failed", attempts=[entry()]), "fail", None),
+        (entry("memory-write"), "inconclusive", "unmatched"),
+    ],
+)
+def test_b3_only_a_whole_unexplained_interval_fails(result, verdict, cause, tmp_path):
+    judged = gate_of(tmp_path, AT_LEAST_90).judge(run(result))
+    assert (judged["verdict"], [check["cause"] for check in judged["checks"]]) == (verdict, [cause])
+
+
+def test_the_reason_names_the_disturbance(tmp_path):
+    disturbed = entry(value=80e9, disturbances=[disturbance(0.1), disturbance(0.9, "quota")])
+    [check] = gate_of(tmp_path, AT_LEAST_90).judge(run(disturbed))["checks"]
+    assert check["reason"] == "80.0 GB/s is below 90.0 GB/s, but the quota was seen"
+
+
+def test_a_time_is_slow_when_it_is_high(tmp_path):
+    gate = gate_of(tmp_path, "rules: [{probe: launch, max: 12us}]")
+    runs = [entry("launch", 5e-6), entry("launch", 20e-6)]
+    runs.append(entry("launch", 20e-6, disturbances=[disturbance(0.5)]))
+    assert [gate.judge(run(each))["verdict"] for each in runs] == ["pass", "fail", "inconclusive"]
+
+
+@pytest.mark.parametrize(
+    ("result", "retries", "rules"),
+    [
+        (entry(), 0, ""),
+        (entry(value=50e9), 2, ""),
+        (entry(value=50e9), 5, "retries: 5\n"),
+        (entry(value=50e9), 0, "retries: 0\n"),
+        (entry(value=90e9), 8, ""),
+        (entry(value=50e9, disturbances=[disturbance(1.0)]), 2, ""),
+        (entry(status="failed"), 0, ""),
+    ],
+)
+def test_b3_only_the_probe_that_did_not_pass_is_repeated(result, retries, rules, tmp_path):
+    gate = gate_of(tmp_path, rules + AT_LEAST_90)
+    attempts = []
+    while gate.to_repeat(run({**result, "attempts": attempts}, entry("memory-write", 1.0))) == {
+        KEY
+    }:
+        attempts = [*attempts, result]
+    assert len(attempts) == retries
+
+
+@pytest.mark.parametrize(
+    ("result", "as_pass", "as_fail"),
+    [
+        (entry(value=90e9), "pass", "fail"),
+        (entry(value=50e9, disturbances=[disturbance(1.0)]), "pass", "fail"),
+        (entry(status="unsupported"), "inconclusive", "fail"),
+        (entry("memory"), "inconclusive", "fail"),
+        (entry(value=50e9), "fail", "fail"),
+        (entry(), "pass", "pass"),
+    ],
+)
+def test_b1_inconclusive_pass_covers_noise_and_contention_alone(result, as_pass, as_fail, tmp_path):
+    gates = [gate_of(tmp_path, AT_LEAST_90, inconclusive=word) for word in ("pass", "fail")]
+    assert [gate.judge(run(result))["verdict"] for gate in gates] == [as_pass, as_fail]
+
+
+def test_a_warning_rule_never_fails_the_run_but_must_match(tmp_path):
+    gate = gate_of(tmp_path, "rules: [{probe: launch, max: 1us, severity: warn}]")
+    judged = gate.judge(run(entry("launch", 5e-6)))
+    assert (judged["verdict"], not_passed(judged)) == ("pass", [("fail", None)])
+    assert gate.judge(run(entry()))["verdict"] == "inconclusive"
+
+
+@pytest.mark.parametrize(
+    "incomplete",
+    [
+        run(entry(), interrupted=True),
+        run(entry(), unanswered=["compute-cmma"]),
+        run(entry(), entry("memory", status="unsupported", cause="no-memory")),
+    ],
+)
+def test_b2_an_incomplete_run_never_passes(incomplete):
+    assert (
+        load_gate(health=True, inconclusive="pass").judge(incomplete)["verdict"] == "inconclusive"
+    )
+
+
+def test_a_device_that_cannot_be_opened_fails():
+    lost = device("cuda:0", error={"kind": "unavailable", "message": "fell off the bus"})
+    judged = load_gate(health=True).judge(run(entry(), devices=[device(), lost]))
+    assert (judged["verdict"], judged["checks"][0]["device"]) == ("fail", "cuda:0")
+
+
+def test_a_gate_travels_as_json(tmp_path):
+    gate = gate_of(tmp_path, "rules: [{probe: memory-read, min: 92%}]", run(entry()), health=True)
+    assert Gate.from_json(json.loads(json.dumps(gate.to_json()))) == gate
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"tolerance": "5%"}, "needs --baseline"),
+        ({"inconclusive": "pass"}, "needs --health"),
+        ({"baseline": run(entry()), "tolerance": "10"}, "no unit"),
+        ({"baseline": run(entry()), "tolerance": "100%"}, "below 100%"),
+        ({"baseline": run(entry(status="unsupported"))}, "no measured result"),
+        ({"baseline": " "}, "is empty"),
+    ],
+)
+def test_b1_a_gate_that_could_not_fail_is_refused(options, cause, tmp_path):
+    with pytest.raises(UsageError, match=cause):
+        gate_of(tmp_path, **options)

@@ -1,0 +1,74 @@
+import pytest
+
+from nkctl.backends.cpu.machine import counters, read_machine
+from nkctl.backends.cpu.team import Team
+from nkctl.probes.host.watch import Counts, HostWatch, Slots, lost_time
+from nkctl.probes.result import Result
+from tests.backends.cpu.machine.test_linux import CPUS, V2, tree
+
+TEAM = [11, 12]
+ALONE = {"ran": {11: 1.0, 12: 1.0}, "waited": {}, "busy": {0: 1.0, 1: 1.0}}
+
+
+@pytest.mark.parametrize(
+    ("rise", "causes"),
+    [
+        ({}, []),
+        ({"ran": {11: 0.5, 12: 0.5}, "waited": {11: 0.5}}, ["run-queue"]),
+        # Two threads of our own, as in the launch probe on one CPU.
+        ({"ran": {1: 0.5, 2: 0.5}, "waited": {1: 0.5}, "busy": {0: 1.0}}, []),
+        ({"ran": {1: 0.5, 2: 0.5}, "waited": {1: 0.5}}, ["run-queue"]),
+        ({"stolen": {0: 0.01}}, []),
+        ({"stolen": {0: 0.2}}, ["steal"]),
+        ({"throttled": {"group": 0.9}}, ["quota"]),
+    ],
+)
+def test_b8_b14_lost_time_is_named_and_our_own_work_is_not(rise, causes):
+    counts = Counts(**{**ALONE, "stolen": {}, "throttled": {}, **rise})
+    assert [each.cause for each in lost_time(counts, TEAM, elapsed=1.0)] == causes
+
+
+def test_b8_the_counters_are_read_in_seconds(tmp_path):
+    files = {
+        "proc/self/task/7/schedstat": "2000000000 500000000 3",
+        "proc/stat": "cpu 9 9 9 9 9 9 9 9\ncpu1 100 20 30 999 0 0 0 50 0 0\nintr 1",
+        "proc/self/cgroup": "0::/",
+        "proc/self/mountinfo": V2,
+        "sys/fs/cgroup/cpu.stat": "nr_throttled 4\nthrottled_usec 1500000",
+        f"{CPUS}/cpu1/thermal_throttle/core_throttle_count": 2,
+        f"{CPUS}/cpu1/acpi_cppc/nominal_freq": 2450,
+        "sys/devices/system/edac/mc/mc0/ue_count": 1,
+        "sys/devices/system/edac/mc/mc1/ue_count": 2,
+    }
+    root, tick = tree(tmp_path, files), counters.tick_seconds()
+    assert counters.thread_seconds(root) == ({7: 2.0}, {7: 0.5})
+    assert counters.cpu_seconds([1], root) == ({1: 150 * tick}, {1: 50 * tick})
+    assert list(counters.throttled_seconds(counters.quota_statistics(root)).values()) == [1.5]
+    assert (counters.thermal_events([1], root), counters.thermal_events([0], root)) == (2, None)
+    assert (counters.memory_errors("ue", root), counters.memory_errors("ce", root)) == (3, None)
+    assert (counters.base_clock_hz([1], root), counters.base_clock_hz([0], root)) == (2.45e9, None)
+
+
+@pytest.mark.parametrize(
+    ("adds", "clock", "fields", "costs"),
+    [
+        (12e9, 3e9, {}, []),
+        (6e9, 1.5e9, {}, []),
+        (6e9, 3e9, {}, [0.55]),
+        (6e9, 3e9, {"value": 90.0, "limit": 100.0}, [pytest.approx(0.1)]),
+        (6e9, 3e9, {"method": {"cold": True}}, [0.25]),
+    ],
+)
+def test_half_the_issue_rate_at_the_same_clock_is_a_shared_core(
+    adds, clock, fields, costs, monkeypatch
+):
+    processors = read_machine().usable_cores()[:1]
+    team = Team([processors[0].id])
+    monkeypatch.setattr(
+        Slots, "trial", lambda self, alone=None: [(12e9, 3e9) if alone else (adds, clock)]
+    )
+    watch = HostWatch(Slots(team, processors))
+    team.close()
+    watch.between_samples()
+    found = watch.disturbances(Result(id="", device="", probe="", status="ok", unit="", **fields))
+    assert [each.could_cost for each in found if each.cause == "shared-core"] == costs
