@@ -6,6 +6,7 @@ target is missed.
 """
 
 import argparse
+import os
 import statistics
 import sys
 import time
@@ -63,14 +64,18 @@ def launch_seconds(rounds):
 
 
 def copy_rates(rounds):
+    # Two cores of a virtual machine differ by a tenth or more, so both copies get the same one.
+    if hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
     device = nkctl.get_device("cpu")
+    stream = device.create_stream()
     source = np.random.default_rng(0).integers(0, 256, COPY_BYTES, np.uint8)
     target = np.empty_like(source)
     src, dst = to_device(device, source), device.allocate_device_buffer(COPY_BYTES, "u8")
 
     def ours():
-        device.default_stream.copy(src, 0, dst, 0, COPY_BYTES)
-        device.default_stream.sync_with_host()
+        stream.copy(src, 0, dst, 0, COPY_BYTES)
+        stream.sync_with_host()
 
     medians = medians_in_turns(rounds, ours, lambda: np.copyto(target, source))
     assert np.array_equal(download(dst), source)

@@ -6,15 +6,20 @@ import sys
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 from weakref import WeakValueDictionary
 
 from nkctl.backends.contract.buffers import Buffer, Bytes, HostBuffer, pageable_bytes, whole_number
 from nkctl.backends.contract.streams import DeviceError, Kernel, Stream
 from nkctl.backends.survey import DeviceInfo
 from nkctl.data.dtypes import numpy_dtype
-from nkctl.data.errors import UsageError
+from nkctl.data.errors import CompileError, UnavailableError, UsageError
 from nkctl.data.units import format_bytes
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from nkctl.lowering.signature import Instance
 
 HOST_BUFFER_USAGES = ("one-time", "reusable")
 
@@ -25,6 +30,8 @@ class Device(ABC):
     supports_create_stream = True
     # The package of `nkctl.probes` that measures it: pinned host threads, or a grid of groups.
     probe_family: Literal["host", "grid"]
+    # The key in `nkctl.lowering.targets.SOURCES` of the source that `compile` takes, if any.
+    lowering_target: str | None = None
 
     def __init__(self, driver: Driver, info: DeviceInfo) -> None:
         self.driver, self.info = driver, info
@@ -47,6 +54,23 @@ class Device(ABC):
     @abstractmethod
     def compile(self, source: str, entry: str) -> Kernel:
         """Build the function `entry` from source in the device's own language."""
+
+    def build_body(self, instance: Instance) -> Kernel:
+        """Build a user's Metal body. A CompileError of `compile` must hold the compiler's log."""
+        from nkctl.lowering.diagnostics import explain
+        from nkctl.lowering.targets import SOURCES
+
+        if self.lowering_target is None:
+            raise UnavailableError(f"{self.id} cannot run Metal bodies; the CPU can")
+        source = SOURCES[self.lowering_target](instance)
+        try:
+            return self.compile(source, instance.entry)
+        except CompileError as error:
+            raise explain(instance.body, str(error)) from None
+
+    def borrow(self, elements: np.ndarray[Any, Any]) -> Buffer | None:
+        """A device buffer in the memory of a flat NumPy array, if this device can use that."""
+        return None
 
     def allocate_device_buffer(self, count: int, dtype: Any) -> Buffer:
         """Room for `count` elements, whose contents are undefined until they are written."""

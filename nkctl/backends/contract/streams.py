@@ -33,9 +33,14 @@ class Kernel:
 
     # The most threads in one group of this kernel, where the device has a limit.
     largest_group: int | None = None
+    # The host threads that run it and the tier that it was built for, where those apply.
+    threads: int | None = None
+    capability: str | None = None
 
     def __init__(self, device: Device, name: str) -> None:
         self.device, self.name = device, name
+        # How it was built, where the device had a choice.
+        self.method: dict[str, Any] = {}
 
 
 class Event(ABC):

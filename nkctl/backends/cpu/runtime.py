@@ -6,6 +6,7 @@ import ctypes
 import mmap
 import struct
 from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
 
 from nkctl.backends import registry
 from nkctl.backends.contract import ONE, Argument, Buffer, Bytes, Device, Driver, Extent, Kernel
@@ -13,6 +14,11 @@ from nkctl.backends.contract.buffers import pageable_bytes
 from nkctl.backends.cpu.machine import read_machine
 from nkctl.backends.cpu.streams import CpuStream
 from nkctl.data.errors import UsageError
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from nkctl.lowering.signature import Instance
 
 _Memory = ctypes.c_char * 0
 
@@ -63,6 +69,14 @@ class CpuDevice(Device):
         from nkctl.backends.cpu.jit import load_ir
 
         return CpuKernel(self, entry, load_ir(source).function(entry, None, ctypes.c_void_p))
+
+    def build_body(self, instance: Instance) -> CpuKernel:
+        from nkctl.backends.cpu.bodies.native import build_body
+
+        return build_body(self, instance)
+
+    def borrow(self, elements: np.ndarray[Any, Any]) -> Buffer:
+        return Buffer(self.driver, self, elements.size, elements.dtype, elements.view("u1"))
 
     def free_bytes(self) -> int | None:
         return read_machine().usable_memory_bytes

@@ -14,9 +14,8 @@ import time
 import weakref
 from collections import deque
 
-import pyopencl as cl
-
 from nkctl.backends.contract import DeviceError
+from nkctl.backends.opencl.binding import cl
 
 # Ended commands are let go at a sync, and whenever a backlog is longer than this.
 _SHORT_BACKLOG = 32

@@ -6,9 +6,8 @@ import threading
 import warnings
 from collections.abc import Sequence
 
-import pyopencl as cl
-
 from nkctl.backends.contract import Argument, Buffer, Device, Extent, Kernel
+from nkctl.backends.opencl.binding import cl
 from nkctl.data.errors import CompileError, UsageError
 
 # The first makes parameters known, so that a number is never taken for a buffer's address.

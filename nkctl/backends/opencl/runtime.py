@@ -15,18 +15,13 @@ from nkctl.backends.contract import Bytes, Device, DeviceError, Driver
 from nkctl.backends.contract.grid import GridDevice, GridLimits
 from nkctl.backends.cpu.machine import read_machine
 from nkctl.backends.opencl import detect
+from nkctl.backends.opencl.binding import cl
 from nkctl.backends.opencl.dialect import OpenClDialect
+from nkctl.backends.opencl.kernel import OpenClKernel, build
+from nkctl.backends.opencl.streams import OpenClStream
 from nkctl.backends.survey import DeviceInfo
 from nkctl.data.errors import UnavailableError
 from nkctl.data.units import format_bytes
-
-try:
-    import pyopencl as cl
-except ImportError as error:
-    raise UnavailableError(f"pyopencl cannot be imported: {error}") from None
-
-from nkctl.backends.opencl.kernel import OpenClKernel, build
-from nkctl.backends.opencl.streams import OpenClStream
 
 _PROGRAMS_KEPT = 16
 

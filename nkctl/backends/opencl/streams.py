@@ -9,10 +9,9 @@ from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-import pyopencl as cl
-
 from nkctl.backends.contract import Argument, Buffer, Bytes, DeviceError, Event, Extent, Stream
 from nkctl.backends.opencl.backlog import Backlog, Command, raise_if_failed
+from nkctl.backends.opencl.binding import cl
 from nkctl.backends.worker import Worker
 
 if TYPE_CHECKING:

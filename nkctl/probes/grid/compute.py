@@ -53,10 +53,10 @@ class IntegerProblem:
         random = np.random.default_rng(_SEED)
         self.operands: Array = random.integers(0, np.iinfo(unsigned).max, shape, unsigned)
         # An odd multiplier loses no bits, so the last values depend on every step.
-        self.operands[0] = self.operands[0, 0, 0] | 1
+        multiplier = self.operands[0] = int(self.operands[0, 0, 0]) | 1
         self._step = np.identity(CHAINS, np.uint64)
         for chain in range(CHAINS):
-            self._step[chain] *= np.uint64(self.operands[0, 0, 0])
+            self._step[chain] *= np.uint64(multiplier)
             self._step[chain] += self._step[(chain + 1) % CHAINS]
 
     def answer(self, passes: int) -> Array:
@@ -71,7 +71,7 @@ class ComputeWorkload(Workload):
     def __init__(self, device: GridDevice, dtype: str) -> None:
         self._arithmetic = arithmetic = device.dialect.arithmetic[dtype]
         kernel = device.compile(compute_source(device.dialect, dtype), "multiply_add")
-        self._launcher = Launcher(device, kernel, grid_for(device, kernel, groups_a_core=8))
+        self._launcher = Launcher(device, kernel, grid_for(device, kernel, shared_out=True))
         elements = CHAINS * self._launcher.grid.workers * arithmetic.lanes
         self.ops_count = 2 * STEPS * elements
         problem = FloatProblem if ELEMENT_TYPES[dtype].is_float else IntegerProblem

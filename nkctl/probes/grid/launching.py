@@ -31,15 +31,15 @@ class Grid(NamedTuple):
 
 
 def grid_for(
-    device: GridDevice, kernel: Kernel, most_workers: int | None = None, groups_a_core: int = 1
+    device: GridDevice, kernel: Kernel, most_workers: int | None = None, shared_out: bool = False
 ) -> Grid:
     """A grid that fills the device with equal shares, or fewer groups where there is less work.
 
-    Where threads take turns, more `groups_a_core` let a fast core take on a slow one's share.
+    Where threads take turns, `shared_out` makes spare groups, so a fast core can do more of them.
     """
     limits = device.limits
     if limits.threads_take_turns:
-        groups, size = limits.compute_units * groups_a_core, 1
+        groups, size = limits.compute_units * (_GROUPS_A_UNIT if shared_out else 1), 1
     else:
         groups = limits.compute_units * _GROUPS_A_UNIT
         size = min(_GROUP_SIZE, kernel.largest_group or limits.largest_group)

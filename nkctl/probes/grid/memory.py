@@ -34,7 +34,7 @@ class MemoryWorkload(Workload):
     def __init__(self, pool: Pool, lines: int, slots: int, cold: bool) -> None:
         self._pool, self._cold = pool, cold
         self._buffers = pool.take(self.sides, lines * slots)
-        self._launcher = pool.launcher(f"{self.access.word}_pool", lines)
+        self._launcher = pool.launcher(f"{self.access.word}_pool", lines, cold)
         self._start = self._next = Route(lines, slots, hop_for(slots))
         self._passes_so_far = 0
         self.ops_count = lines * pool.device.dialect.line_bytes * self.access.buffers

@@ -18,6 +18,8 @@ from nkctl.probes.grid.sources import PARTS, memory_source
 # prime, so that a walk which strays by a power of two reads other data.
 _PERIOD_LINES = 16381
 _SEED = 11
+# Long enough that a small share of it is still a long run for a prefetcher.
+_LONG_WINDOW_LINES = 2**20
 
 
 class Route(NamedTuple):
@@ -61,9 +63,12 @@ class Pool:
     def kernel(self, name: str) -> Kernel:
         return self.device.compile(self._source_text, name)
 
-    def launcher(self, name: str, lines: int) -> Launcher:
+    def launcher(self, name: str, lines: int, cold: bool = False) -> Launcher:
+        """A warm window has one group to a core, or each group's share would be warmer still."""
         kernel = self.kernel(name)
-        return Launcher(self.device, kernel, grid_for(self.device, kernel, lines // PARTS))
+        shared_out = cold and lines >= _LONG_WINDOW_LINES
+        grid = grid_for(self.device, kernel, lines // PARTS, shared_out=shared_out)
+        return Launcher(self.device, kernel, grid)
 
     def make_room(self, sides: tuple[str, ...], nbytes: int, most_bytes: int) -> None:
         """Lets go of what is held, if it is too small or would not fit beside what is missing."""

@@ -5,6 +5,7 @@ from nkctl.backends.contract import DeviceError
 from nkctl.backends.transfers import download, to_device, to_host
 from nkctl.data.errors import CompileError
 from tests.devices import real_device
+from tests.support import nkctl_json
 
 SOURCE = """
 kernel void place(global uint* out, uint scale) {
@@ -94,3 +95,11 @@ def test_an_error_surfaces_at_the_next_sync_and_hangs_no_waiting_stream(device, 
         result = to_host(device, np.zeros(1))
         stream.copy(to_device(device, np.ones(1)), 0, result, 0, 1)
     assert download(result)[0] == 1
+
+
+def test_it_runs_with_no_home_to_keep_a_cache_in(device, tmp_path):
+    (tmp_path / "file").touch()
+    nowhere = str(tmp_path / "file" / "home")
+    env = {"HOME": nowhere, "XDG_CACHE_HOME": nowhere, "POCL_CACHE_DIR": str(tmp_path / "pocl")}
+    [result] = nkctl_json("bench", "launch", "--quick", "-d", device.id, env=env)["results"]
+    assert result["status"] == "ok"
