@@ -156,7 +156,8 @@ def _findings_of_run(run: Run) -> Iterator[Finding]:
     if run.status != "ok":
         yield Finding(run.host, "host", "", run.status, "fail", run.reason or "it gave no report")
     checks = [*_checks(run), *_rejected_candidates(run)]
-    yield from checks
+    # An interrupt is told once, by the finding about the run itself.
+    yield from (check for check in checks if check.cause != "interrupted")
     worst = worst_by_result(checks)
     for entry in run.entries("results"):
         finding = _of_result(run.host, entry)
@@ -180,7 +181,7 @@ def _checks(run: Run) -> Iterator[Finding]:
             check.get("source") or check.get("device") or "",
             check["name"],
             outcome_of(check) if "verdict" in check else outcome_of_status(check),
-            check.get("reason") or check.get("detail") or "",
+            check.get("reason") or "",
             check.get("result"),
             check.get("cause"),
         )

@@ -44,16 +44,16 @@ def _check(device: DeviceInfo, bit: Capability, prove: Proof, fork: bool) -> Che
         instructions = call_in_child(
             _attempt, prove, device.id, bit, timeout=_TIMEOUT_SECONDS, fork=fork
         )
-        verdict, detail = "pass", None
+        verdict, reason = "pass", None
     except (ChildDiedError, ChildTimeoutError, WrongResultError) as error:
-        verdict, detail = "fail", str(error)
+        verdict, reason = "fail", str(error)
     except NkctlError as error:
-        verdict, detail = "inconclusive", str(error)
+        verdict, reason = "inconclusive", str(error)
     return {
         "name": bit.name,
         "device": device.id,
         "verdict": verdict,
-        "detail": detail,
+        "reason": reason,
         "instructions": instructions,
     }
 

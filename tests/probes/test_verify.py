@@ -49,7 +49,7 @@ def test_a_real_illegal_instruction_becomes_a_row_and_exit_1():
     python = emulated_python("x86_64", "Haswell")
     command = [*python, "-c", LYING_CPUID, "caps", "-d", "cpu", "--verify", "--json"]
     done = subprocess.run(command, capture_output=True, text=True, timeout=300)
-    checks = {c["name"]: (c["verdict"], c["detail"]) for c in json.loads(done.stdout)["checks"]}
+    checks = {c["name"]: (c["verdict"], c["reason"]) for c in json.loads(done.stdout)["checks"]}
     assert checks == {
         "SERIAL": ("pass", None),
         "HASWELL": ("pass", None),

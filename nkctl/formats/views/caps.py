@@ -164,7 +164,7 @@ def _verification(body: Entry) -> list[Block]:
     columns = [Column("capability"), Column("verdict"), Column("ran")]
     for checks in _alike(body["checks"], lambda check: check["device"]):
         rows = [
-            [check["name"], _verdict(check), check["detail"] or ", ".join(check["instructions"])]
+            [check["name"], _verdict(check), check["reason"] or ", ".join(check["instructions"])]
             for check in checks
         ]
         blocks.append(Table(f"{checks[0]['device']}  {names[checks[0]['device']]}", columns, rows))
