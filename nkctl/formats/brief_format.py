@@ -69,7 +69,7 @@ def _all_is_well(report: Report, findings: list[Finding]) -> str:
     if report.body.get("best"):
         fastest = report.body["results"][0]
         return f"best {format_seconds(fastest['value'])}: {fastest['id']}"
-    if len(findings) == 1 and findings[0].group == "result" and findings[0].outcome == "pass":
+    if len(findings) == 1 and findings[0].outcome == "pass" and findings[0].reason:
         return f"{findings[0].subject(with_host=False)}: {findings[0].reason}"
     return tally(findings) or _contents(report)
 
@@ -81,8 +81,10 @@ def _contents(report: Report) -> str:
         return "; ".join(f"{answer['name']} {answer['status']}" for answer in body["why"])
     if "common" in body:
         return f"{len(body['devices'])} captures share {' '.join(body['common']['names'])}"
-    if "kernel" in body:
-        return f"{report.kind.replace('-', ' ')} {body['kernel']}: nothing was checked"
+    if "files" in body:
+        return f"wrote {', '.join(body['files'])}"
+    if "outputs" in body:
+        return f"{body['kernel']} ran, and nothing was checked"
     if "steps" in body:
         return f"{len(body['steps'])} steps on {body['device']}: {format_seconds(body['seconds'])}"
     devices = [

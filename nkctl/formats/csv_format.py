@@ -125,6 +125,7 @@ def _contents(run: Run) -> Iterator[Row]:
         device = run.document["devices"][0]["id"]
         yield from ({"device": device, **_flattened(output)} for output in run.entries("outputs"))
         return
+    yield from ({"file": name} for name in run.entries("files"))
     for step in run.entries("steps"):
         yield {"device": run.document["device"], **{name: step[name] for name in _STEP_COLUMNS}}
     for device in run.entries("devices"):

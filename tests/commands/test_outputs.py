@@ -23,6 +23,7 @@ CURVE = ["bench", "cache-curve", "-d", "cpu", "--quick", "--bytes", "8KiB,64KiB"
 # No CPU has both.
 FAILING = ["caps", "-d", "cpu", "--require", "haswell,neon"]
 PLAN = REPOSITORY / "examples" / "double-buffer.yaml"
+KERNEL = REPOSITORY / "nkctl" / "kernels" / "examples" / "exp.yaml"
 COMMANDS = {
     "caps": ["caps", "-d", "cpu"],
     "caps --why": ["caps", "-d", "cpu", "--why", "haswell"],
@@ -32,6 +33,9 @@ COMMANDS = {
     "bench": CURVE,
     "stream check": ["stream", "check", "-d", "cpu"],
     "stream bench": ["stream", "bench", "-d", "cpu", "--quick", "--bytes", "4KiB,64KiB"],
+    "kernel run": ["kernel", "run", KERNEL],
+    "kernel bench": ["kernel", "bench", KERNEL, "--quick"],
+    "kernel tune": ["kernel", "tune", KERNEL, "--quick", "--sweep", "threadgroup=64"],
     "stream run": ["stream", "run", PLAN],
 }
 
@@ -179,6 +183,12 @@ def test_a_run_that_cannot_start_replaces_the_last_pass_but_no_saved_figures(tmp
 def test_the_page_needs_no_matplotlib(tmp_path):
     done = run_nkctl(*CURVE, "--format", "html", env=without_matplotlib(tmp_path))
     assert done.returncode == 0 and "<polyline" in done.stdout
+
+
+def test_a_kernel_is_plotted_on_its_roofline(tmp_path):
+    done = run_nkctl(*COMMANDS["kernel bench"], "--brief", "--plot", tmp_path / "a.svg")
+    assert done.returncode == 0 and "ceiling: exp" in done.stdout
+    assert "Roofline at" in (tmp_path / "a.svg").read_text()
 
 
 def test_a_plot_is_drawn_beside_the_result(tmp_path):

@@ -81,7 +81,8 @@ def inconclusive(mapped_to=None):
 
 
 def interrupted():
-    return bench([result()], 130, interrupted=True)
+    checks = [check("run", "inconclusive", "it was interrupted", cause="interrupted")]
+    return bench([result()], 130, interrupted=True, verdict="inconclusive", checks=checks)
 
 
 def named(name):
