@@ -21,6 +21,8 @@ _EXPORTS = {
     "nkctl.backends.providers": ("get_device", "get_driver", "get_stream"),
     "nkctl.capabilities.flag": ("Capability",),
     "nkctl.data.errors": ("NkctlError",),
+    "nkctl.kernels.call": ("KernelConfig",),
+    "nkctl.kernels.metal_kernel": ("MetalKernel",),
     "nkctl.probes.curve": ("MemoryCurve",),
     "nkctl.probes.modes": (
         "ComputeCmmaConfig",
@@ -35,8 +37,10 @@ _HOME_OF = {name: module for module, names in _EXPORTS.items() for name in names
 __all__ = [
     "Capability",
     "ComputeCmmaConfig",
+    "KernelConfig",
     "MemoryAccess",
     "MemoryCurve",
+    "MetalKernel",
     "NkctlError",
     "Result",
     "ThroughputMode",
@@ -64,6 +68,8 @@ if TYPE_CHECKING:
     from nkctl.backends.providers import get_device, get_driver, get_stream
     from nkctl.capabilities.flag import Capability
     from nkctl.data.errors import NkctlError
+    from nkctl.kernels.call import KernelConfig
+    from nkctl.kernels.metal_kernel import MetalKernel
     from nkctl.probes.curve import MemoryCurve
     from nkctl.probes.modes import ComputeCmmaConfig, MemoryAccess, ThroughputMode
     from nkctl.probes.result import Result

@@ -19,7 +19,7 @@ from nkctl.data.version import VERSION
 from nkctl.formats import Screen, render
 
 # Each is the module `nkctl.commands.<name>`, with a Click command of the same name.
-COMMANDS = ("caps", "devices", "bench", "stream")
+COMMANDS = ("caps", "devices", "bench", "kernel", "stream", "compare", "completion")
 
 
 class _LazyGroup(click.Group):
@@ -51,6 +51,11 @@ def root() -> None:
 def run(arguments: list[str]) -> int:
     """Run one command line and give its exit code."""
     try:
+        if arguments[:1] == ["__complete"]:
+            from nkctl.commands.completion import candidates
+
+            write_result("".join(f"{word}\n" for word in candidates(root, arguments[1:])))
+            return ExitCode.OK
         # `root.main` is passed over because it exits 1, a verdict, on an interrupt or closed pipe.
         with root.make_context("nkctl", list(arguments) or ["--help"]) as context:
             return int(root.invoke(context) or ExitCode.OK)

@@ -1,0 +1,1 @@
+"""Compiling and launching users' kernels on the CPU."""

@@ -1,0 +1,132 @@
+"""From freestanding C++ to a library loaded in this process, built for the enabled tier."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import sys
+from collections.abc import Sequence
+
+from nkctl.backends.cpu.detect import cpu_capabilities_enabled
+from nkctl.backends.cpu.identify import host_architecture
+from nkctl.backends.toolchain import Compiler, find_compiler, run_tool, scratch_folder
+from nkctl.capabilities.compiler_flags import compiler_flags
+from nkctl.capabilities.flag import Capability
+from nkctl.data.errors import CompileError, UnavailableError
+from nkctl.files.cache import cached
+
+# The bits that change the code of ordinary loops, and whose options gcc 12 and clang 15 accept.
+_TIERS = (
+    Capability.SERIAL
+    | Capability.HASWELL
+    | Capability.SKYLAKE
+    | Capability.NEON
+    | Capability.NEONHALF
+    | Capability.SVE
+    | Capability.SVE2
+    | Capability.RVV
+    | Capability.POWERVSX
+)
+_TRIPLE_NAMES = {"ppc64le": "powerpc64le"}
+_OPTIONS = (
+    *("-x", "c++", "-std=c++17", "-nostdinc", "-fPIC", "-fvisibility=hidden", "-fsigned-char"),
+    *("-fno-exceptions", "-fno-rtti", "-fno-threadsafe-statics", "-fno-stack-protector"),
+    # Bodies reinterpret buffers freely, and an endless loop must stay one.
+    *("-fno-strict-aliasing", "-fno-finite-loops", "-fno-math-errno", "-fno-trapping-math"),
+)
+_CLANG_OPTIONS = ("-Wno-everything", "-ferror-limit=5", "-mllvm", "-inline-threshold=2000")
+_GCC_OPTIONS = ("-Wno-narrowing", "-Wno-attributes", "-Wno-psabi", "-fmax-errors=5")
+
+
+def tier() -> Capability:
+    return Capability(cpu_capabilities_enabled() & _TIERS)
+
+
+def _options(compiler: Compiler, checked: bool, largest_frame: int) -> list[str]:
+    architecture = host_architecture()
+    options = [*_OPTIONS, *(_CLANG_OPTIONS if compiler.is_clang else _GCC_OPTIONS)]
+    if compiler.is_zig and sys.platform == "linux":
+        options.append(f"--target={_TRIPLE_NAMES.get(architecture, architecture)}-linux-gnu")
+    if architecture == "aarch64":
+        # The alternative is a call into a support library, which nothing here links.
+        options.append("-mno-outline-atomics")
+    if compiler.is_clang:
+        options += [f"-Wframe-larger-than={largest_frame}", "-Werror=frame-larger-than"]
+    else:
+        options.append(f"-Werror=frame-larger-than={largest_frame}")
+    if checked:
+        bounds = "array-bounds" if compiler.is_clang else "bounds"
+        options += ["-O1", f"-fsanitize=thread,{bounds}", "-ffp-contract=off"]
+    else:
+        options += ["-O3", *["-mprefer-vector-width=512"] * (Capability.SKYLAKE in tier())]
+    return options + compiler_flags(architecture, tier())[0]
+
+
+def assembly(source: str, largest_frame: int) -> str:
+    compiler = find_compiler()
+    options = _options(compiler, False, largest_frame)
+    return run_tool([*compiler.driver, *options, "-S", "-o", "-", "-"], source).decode()
+
+
+def load(source: str, largest_frame: int = 2**16, checked: bool = False) -> ctypes.CDLL:
+    """A CompileError's message is the compiler's log. The library is never unloaded."""
+    if sys.platform == "win32" or sys.maxsize < 2**32:
+        raise UnavailableError("Metal bodies run on the CPU only under 64-bit Linux and macOS")
+    compiler = find_compiler()
+    options = _options(compiler, checked, largest_frame)
+    key = ["cpu", sys.platform, compiler.identity, *options, source]
+    return _open(cached(key, lambda: _build(compiler, options, source)))
+
+
+def _build(compiler: Compiler, options: Sequence[str], source: str) -> bytes:
+    """What the library takes from libc and libm is left for the loader to find in this process."""
+    if sys.platform == "darwin":
+        link = [compiler.path, *["cc"] * compiler.is_zig, "-shared", "-undefined", "dynamic_lookup"]
+    elif compiler.is_zig:
+        link = [compiler.path, "ld.lld", "-shared", "--threads=1"]
+    else:
+        link = [compiler.path, "-shared", "-nostdlib"]
+    with scratch_folder() as folder:
+        run_tool([*compiler.driver, *options, "-c", "-o", "kernel.o", "-"], source, folder)
+        run_tool([*link, "-o", "kernel.so", "kernel.o"], folder=folder)
+        with open(os.path.join(folder, "kernel.so"), "rb") as file:
+            return file.read()
+
+
+def _open(library: bytes) -> ctypes.CDLL:
+    if sys.platform == "linux":
+        # An interpreter that is linked statically has not loaded it.
+        _share_libm()
+    with scratch_folder() as folder:
+        # The loader knows a library by its path, so no two may ever share one.
+        path = os.path.join(folder, f"{os.urandom(8).hex()}.so")
+        try:
+            with open(path, "wb") as file:
+                file.write(library)
+            return ctypes.CDLL(path)
+        except OSError as error:
+            cause = str(error).removeprefix(f"{path}: ")
+    if "undefined symbol" in cause:
+        raise CompileError(f"error: something is declared but never defined ({cause})")
+    if sys.platform == "linux":
+        return _open_from_memory(library, cause)
+    raise UnavailableError(f"a compiled kernel cannot be loaded: {cause}")
+
+
+def _share_libm() -> None:
+    try:
+        ctypes.CDLL("libm.so.6", ctypes.RTLD_GLOBAL)
+    except OSError:
+        # musl keeps its maths in libc.
+        return
+
+
+def _open_from_memory(library: bytes, first_cause: str) -> ctypes.CDLL:
+    """For a temporary folder that is full, or mounted noexec. The descriptor stays open."""
+    try:
+        descriptor = getattr(os, "memfd_create")("nkctl-kernel")  # noqa: B009
+        with open(descriptor, "wb", closefd=False) as file:
+            file.write(library)
+        return ctypes.CDLL(f"/proc/self/fd/{descriptor}")
+    except (AttributeError, OSError):
+        raise UnavailableError(f"a compiled kernel cannot be loaded: {first_cause}") from None

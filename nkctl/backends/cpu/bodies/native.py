@@ -1,0 +1,104 @@
+"""A Metal body as a kernel of the CPU, whose groups are spread over the usable cores."""
+
+from __future__ import annotations
+
+import ctypes
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+from nkctl.backends.contract import Argument, Buffer, Device, Extent
+from nkctl.backends.cpu.bodies import compiler
+from nkctl.backends.cpu.bodies.pool import shared_pool
+from nkctl.backends.cpu.runtime import CpuKernel
+from nkctl.capabilities.flag import names_of
+from nkctl.data.errors import CompileError, UsageError
+from nkctl.lowering.diagnostics import explain
+from nkctl.lowering.signature import Instance
+from nkctl.lowering.targets import CpuSource, cpu_sources
+
+T = TypeVar("T")
+
+# A fiber's stack has 64 KiB, and a thread's under macOS 512 KiB.
+FIBER_FRAME_BYTES = 48 * 2**10
+_THREAD_FRAME_BYTES = 384 * 2**10
+_WIDEST_RUN = 8192
+_RUNS_FOR_A_WORKER = 8
+
+
+class Launch(ctypes.Structure):
+    """As in lowering/headers/cpu.h."""
+
+    _fields_ = (
+        ("arguments", ctypes.c_void_p),
+        ("grid", ctypes.c_uint32 * 3),
+        ("group", ctypes.c_uint32 * 3),
+        ("checks", ctypes.c_void_p),
+    )
+
+
+class BodyKernel(CpuKernel):
+    largest_group = 1024
+
+    def __init__(
+        self, device: Device, instance: Instance, source: CpuSource, library: ctypes.CDLL
+    ) -> None:
+        super().__init__(device, instance.body.name, library.nk_run)
+        self.instance, self.source, self.pool = instance, source, shared_pool()
+        self.address = ctypes.cast(library.nk_run, ctypes.c_void_p).value or 0
+        self.method = {"form": source.form, "uses_threadgroup": source.needs_groups}
+        self.capability = names_of(compiler.tier())[-1] if compiler.tier() else None
+        self.threads = self.pool.size
+
+    def unpack(self, arguments: Sequence[Any]) -> tuple[list[Any], Extent]:
+        """The buffers' storage, and the grid."""
+        count = len(self.instance.parameters)
+        kinds = [isinstance(argument, Buffer) for argument in arguments]
+        if kinds != [True] * count + [False] * 3:
+            raise UsageError(f"{self.name} takes {count} buffers and the grid's three sizes")
+        x, y, z = map(int, arguments[count:])
+        return [buffer.storage for buffer in arguments[:count]], (x, y, z)
+
+    def bind(
+        self, arguments: Sequence[Argument], groups: Extent, group_size: Extent
+    ) -> Callable[[], object]:
+        storages, grid = self.unpack(arguments)
+        if not self.source.needs_groups:
+            group_size = _long_runs(grid, self.pool.size)
+        count = group_count(grid, group_size)
+        addresses = (ctypes.c_void_p * len(storages))(*[each.ctypes.data for each in storages])
+        launch = Launch(ctypes.addressof(addresses), grid, group_size)
+
+        def call(kept_alive: object = addresses) -> None:
+            self.pool.run(self.address, ctypes.addressof(launch), count, min(count, self.pool.size))
+
+        return call
+
+
+def group_count(grid: Extent, group_size: Extent) -> int:
+    return math.prod(-(-whole // part) for whole, part in zip(grid, group_size, strict=True))
+
+
+def _long_runs(grid: Extent, workers: int) -> Extent:
+    """Groups that suit a vectorised loop, for a body that cannot tell what its groups are."""
+    share = math.prod(grid) // (workers * _RUNS_FOR_A_WORKER)
+    run = min(_WIDEST_RUN, 1 << max(share.bit_length() - 1, 0))
+    across = min(grid[0], run)
+    down = min(grid[1], run // across)
+    return across, down, min(grid[2], run // (across * down))
+
+
+def first_that_compiles(instance: Instance, build: Callable[[str, int], T]) -> tuple[CpuSource, T]:
+    """`build(text, largest frame)` for the fastest form that it accepts."""
+    log = ""
+    for source in cpu_sources(instance):
+        frame = FIBER_FRAME_BYTES if source.form == "fibers" else _THREAD_FRAME_BYTES
+        try:
+            return source, build(source.text, frame)
+        except CompileError as error:
+            log = str(error)
+    raise explain(instance.body, log)
+
+
+def build_body(device: Device, instance: Instance) -> BodyKernel:
+    return BodyKernel(device, instance, *first_that_compiles(instance, compiler.load))

@@ -1,0 +1,121 @@
+"""Compiling CUDA source with NVRTC, which needs no driver and no GPU."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import glob
+import os
+import re
+import shutil
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from nkctl.backends.toolchain import run_tool, scratch_folder
+from nkctl.data.errors import CompileError, UnavailableError, UsageError
+from nkctl.files.cache import cached
+
+# A target's name, such as sm_90a.
+ARCHITECTURE = re.compile(r"sm_\d{2,3}[af]?")
+
+# With `-default-device`, a function that says nothing is a device function.
+_OPTIONS = ("-std=c++17", "-default-device")
+_LIBRARY = "nvrtc64_*_0.dll" if sys.platform == "win32" else "libnvrtc.so.1[2-9]"
+_SYSTEM_LIBRARIES = ("libnvrtc.so.13", "libnvrtc.so.12", "nvrtc64_130_0.dll", "nvrtc64_120_0.dll")
+_INVALID_OPTION = 5
+
+
+def _installed(name: str) -> list[str]:
+    """Files of NVIDIA's wheels, newest first, and then of the toolkit."""
+    toolkits = [os.environ.get("CUDA_HOME"), os.environ.get("CUDA_PATH"), "/usr/local/cuda"]
+    roots = [os.path.join(glob.escape(folder), "nvidia", "*") for folder in sys.path if folder]
+    roots += [glob.escape(folder) for folder in toolkits if folder]
+    return [
+        path
+        for root in roots
+        for folder in ("lib", "lib64", "bin", os.path.join("bin", "x86_64"))
+        for path in sorted(glob.glob(os.path.join(root, folder, name)), key=os.path.basename)[::-1]
+    ]
+
+
+@functools.cache
+def _nvrtc() -> Any:
+    for path in (*_installed(_LIBRARY), *_SYSTEM_LIBRARIES):
+        try:
+            library = ctypes.CDLL(path)
+            # NVRTC opens this by name alone, and a wheel's folder is on no search path.
+            if os.path.isabs(path):
+                folder = glob.escape(os.path.dirname(path))
+                for builtins in glob.glob(os.path.join(folder, "libnvrtc-builtins.so.*.*")):
+                    ctypes.CDLL(builtins)
+        except OSError:
+            continue
+        library.nvrtcGetErrorString.restype = ctypes.c_char_p
+        return library
+    raise UnavailableError("NVRTC was not found; run pip install nvidia-cuda-nvrtc")
+
+
+def version() -> str:
+    major, minor = ctypes.c_int(), ctypes.c_int()
+    _check(_nvrtc().nvrtcVersion(ctypes.byref(major), ctypes.byref(minor)))
+    return f"{major.value}.{minor.value}"
+
+
+def _check(status: int) -> None:
+    if status:
+        raise UnavailableError(f"NVRTC failed: {_nvrtc().nvrtcGetErrorString(status).decode()}")
+
+
+def _product(program: ctypes.c_void_p, name: str) -> bytes:
+    size = ctypes.c_size_t()
+    _check(getattr(_nvrtc(), f"nvrtcGet{name}Size")(program, ctypes.byref(size)))
+    content = ctypes.create_string_buffer(size.value)
+    _check(getattr(_nvrtc(), f"nvrtcGet{name}")(program, content))
+    return content.raw
+
+
+def _compile(source: str, options: Sequence[str], product: str) -> bytes:
+    nvrtc, program = _nvrtc(), ctypes.c_void_p()
+    text = source.encode(errors="replace")
+    _check(nvrtc.nvrtcCreateProgram(ctypes.byref(program), text, b"kernel.cu", 0, None, None))
+    try:
+        words = (ctypes.c_char_p * len(options))(*(option.encode() for option in options))
+        status = nvrtc.nvrtcCompileProgram(program, len(options), words)
+        if status:
+            log = _product(program, "ProgramLog").rstrip(b"\0").decode(errors="replace").strip()
+            if status == _INVALID_OPTION:
+                raise UsageError(f"NVRTC {version()} refuses {' '.join(options)}: {log}")
+            if log:
+                raise CompileError(log)
+            _check(status)
+        return _product(program, product)
+    finally:
+        nvrtc.nvrtcDestroyProgram(ctypes.byref(program))
+
+
+def _build(source: str, architecture: str, options: Sequence[str], product: str) -> bytes:
+    words = [f"--gpu-architecture={architecture}", *_OPTIONS, *options]
+    key = ["nvrtc", version(), product, *words, source]
+    return cached(key, lambda: _compile(source, words, product))
+
+
+def binary(source: str, architecture: str, options: Sequence[str] = ()) -> bytes:
+    """A cubin. A CompileError's message is NVRTC's log."""
+    return _build(source, architecture, options, "CUBIN")
+
+
+def ptx(source: str, architecture: str, options: Sequence[str] = ()) -> str:
+    return _build(source, architecture, options, "PTX").rstrip(b"\0").decode()
+
+
+def assembly(source: str, architecture: str, options: Sequence[str] = ()) -> str:
+    """SASS if nvdisasm is on PATH or its wheel is installed, and otherwise PTX."""
+    nvdisasm = next(iter(_installed("nvdisasm")), None) or shutil.which("nvdisasm")
+    if nvdisasm is None:
+        return ptx(source, architecture, options)
+    with scratch_folder() as folder:
+        path = os.path.join(folder, "kernel.cubin")
+        with open(path, "wb") as file:
+            file.write(binary(source, architecture, options))
+        return run_tool([nvdisasm, "--print-code", path]).decode()

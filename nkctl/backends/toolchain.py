@@ -1,0 +1,105 @@
+"""Finding and running a C++ compiler: the `kernel` extra's clang, or the system's."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterator, Sequence
+from importlib.util import find_spec
+from typing import NamedTuple
+
+from nkctl.data.errors import CompileError, UnavailableError
+from nkctl.files.cache import cached
+
+INSTALL_HINT = "pip install 'nkctl[kernel]'"
+_LONGEST_SECONDS = 300
+
+
+class Compiler(NamedTuple):
+    path: str
+    is_zig: bool
+    is_clang: bool
+
+    @property
+    def driver(self) -> list[str]:
+        """`zig clang` is plain clang, without the libraries that `zig cc` would first build."""
+        return [self.path, "clang"] if self.is_zig else [self.path]
+
+    @property
+    def identity(self) -> str:
+        return file_identity(self.path)
+
+
+def file_identity(path: str) -> str:
+    """For a cache's key: it changes when the program is upgraded, and costs no process."""
+    status = os.stat(path)
+    return f"{os.path.realpath(path)} {status.st_size} {status.st_mtime_ns}"
+
+
+def find_compiler(needs_clang: bool = False) -> Compiler:
+    """`NKCTL_CXX` names one; otherwise the first of zig, clang++ and g++."""
+    chosen = os.environ.get("NKCTL_CXX")
+    if chosen:
+        path = shutil.which(chosen)
+        if path is None:
+            raise UnavailableError(f"NKCTL_CXX names {chosen!r}, which is not a program")
+        path = os.path.abspath(path)
+        if _identify(path).is_clang or not needs_clang:
+            return _identify(path)
+    package = find_spec("ziglang")
+    folder = os.path.dirname(package.origin) if package and package.origin else None
+    names = ["clang++"] if needs_clang else ["clang++", "g++"]
+    for path in (folder and shutil.which("zig", path=folder), *map(shutil.which, names)):
+        if path:
+            return _identify(path)
+    raise UnavailableError(
+        f"no C++ compiler was found; run {INSTALL_HINT}, or install {' or '.join(names)}"
+    )
+
+
+def _identify(path: str) -> Compiler:
+    if os.path.splitext(os.path.basename(path))[0] == "zig":
+        return Compiler(path, is_zig=True, is_clang=True)
+    try:
+        banner = cached(["banner", file_identity(path)], lambda: run_tool([path, "--version"]))
+    except CompileError as error:
+        raise UnavailableError(f"the compiler {path} does not work: {error}") from None
+    return Compiler(path, is_zig=False, is_clang=b"clang" in banner)
+
+
+def run_tool(command: Sequence[str], source: str = "", folder: str | None = None) -> bytes:
+    """The command's output, given `source` as its input. A failure's message is its whole log."""
+    try:
+        done = subprocess.run(
+            command,
+            input=source.encode(errors="replace"),
+            capture_output=True,
+            cwd=folder,
+            # Its messages are parsed, so they must be in English, with plain quotes.
+            env={**os.environ, "LC_ALL": "C"},
+            timeout=_LONGEST_SECONDS,
+            check=False,
+        )
+    except OSError as error:
+        raise UnavailableError(f"{command[0]} cannot be run: {error.strerror}") from None
+    except subprocess.TimeoutExpired:
+        raise CompileError(f"{command[0]} did not finish within {_LONGEST_SECONDS} s") from None
+    if done.returncode != 0:
+        log = done.stderr.decode(errors="replace").strip()
+        raise CompileError(log or f"{command[0]} ended with status {done.returncode}")
+    return done.stdout
+
+
+@contextlib.contextmanager
+def scratch_folder() -> Iterator[str]:
+    try:
+        folder = tempfile.TemporaryDirectory(prefix="nkctl-", ignore_cleanup_errors=True)
+    except OSError as error:
+        raise UnavailableError(
+            f"compiling needs a temporary folder; set TMPDIR ({error})"
+        ) from None
+    with folder as path:
+        yield path

@@ -1,0 +1,255 @@
+"""`nkctl kernel`."""
+
+from __future__ import annotations
+
+import functools
+import os
+import time
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
+
+import click
+
+from nkctl.commands.console import write_message
+from nkctl.commands.options import device_option, emits_report
+from nkctl.commands.plot_option import plots_report
+from nkctl.commands.progress import progress_bar
+from nkctl.commands.subcommands import (
+    SuggestingGroup,
+    check_outputs,
+    named_values,
+    read_saves,
+    timeout_option,
+)
+from nkctl.data.errors import NkctlError, UsageError
+from nkctl.data.names import look_up, split_list
+from nkctl.data.report import Report
+from nkctl.data.units import parse_quantity
+
+if TYPE_CHECKING:
+    from nkctl.kernels.supervision import Job
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+@click.group(
+    cls=SuggestingGroup,
+    invoke_without_command=True,
+    short_help="Run, check and score a Metal kernel body on any machine.",
+)
+@click.pass_context
+def kernel(context: click.Context) -> None:
+    """Run, check and score a kernel: the body of a Metal function, as MLX's metal_kernel takes
+    it, or a Python function for Numba.
+
+    A kernel file is trusted code. Run only files that you would run as programs.
+
+    \b
+    Examples:
+      nkctl kernel new myexp
+      nkctl kernel run myexp.yaml --watch
+      nkctl kernel bench myexp.yaml
+    """
+    if context.invoked_subcommand is None:
+        click.echo(context.get_help())
+
+
+def _takes_file(command: F) -> F:
+    command = click.option(
+        "--load",
+        "load_texts",
+        multiple=True,
+        metavar="INPUT=FILE",
+        help="Take an input from a .npy or .npz file. Repeats.",
+    )(command)
+    command = click.option(
+        "--set",
+        "set_texts",
+        multiple=True,
+        metavar="NAME=VALUE",
+        help="Change a template value, the grid or the threadgroup, such as T=f16. Repeats.",
+    )(command)
+    return click.argument("path", metavar="FILE")(command)
+
+
+def _runs_file(command: F) -> F:
+    command = timeout_option("60s", "one run of the kernel")(command)
+    return _takes_file(device_option("cpu:0")(command))
+
+
+def _once_each(option: str, texts: Sequence[str], example: str) -> dict[str, str]:
+    values: dict[str, str] = {}
+    for name, value in named_values(option, texts, example):
+        if name in values:
+            raise UsageError(f"{option} names {name} twice")
+        values[name] = value
+    return values
+
+
+def _job(path: str, set_texts: Sequence[str], load_texts: Sequence[str], **running: Any) -> Job:
+    from nkctl.files.document import read_document
+    from nkctl.kernels.file import Changes
+    from nkctl.kernels.supervision import Job
+
+    check_outputs([], path, "kernel file")
+    settings = _once_each("--set", set_texts, "T=f16")
+    loads = _once_each("--load", load_texts, "inp=x.npy")
+    return Job(read_document(path), Changes(settings, loads), **running)
+
+
+@kernel.command(short_help="Write a working kernel file to start from.")
+@click.argument("name")
+@click.option(
+    "--example",
+    metavar="NAME",
+    help="Start from exp (the default), strided, softmax, rms_norm, matmul, histogram, "
+    "quantized_matvec or numba_exp.",
+)
+@emits_report
+def new(name: str, example: str | None) -> Report:
+    """Write NAME.yaml, a working kernel, and NAME_reference.py, which gives its right answer.
+
+    \b
+    Example:
+      nkctl kernel new mine --example softmax
+    """
+    from nkctl.kernels.starter import new_kernel
+
+    return new_kernel(name, example)
+
+
+def _watchable(run_once: Callable[..., int]) -> Callable[..., int]:
+    @click.option("--watch", is_flag=True, help="Run again at each save, until Ctrl-C.")
+    @functools.wraps(run_once)
+    def command(watch: bool, **options: Any) -> int:
+        return _watch(run_once, options) if watch else run_once(**options)
+
+    return command
+
+
+def _watch(run_once: Callable[..., int], options: dict[str, Any]) -> NoReturn:
+    from nkctl.files.document import read_document
+    from nkctl.kernels.watch import stamps_of, wait_for_change
+
+    path = options["path"]
+    if path == "-":
+        raise UsageError("--watch needs a file, not standard input")
+    if not os.path.isfile(path):
+        read_document(path)
+    saved = {os.path.realpath(each) for each in read_saves(options["save_texts"])}
+    loads = _once_each("--load", options["load_texts"], "inp=x.npy").values()
+    while True:
+        stamps = stamps_of(path, loads)
+        try:
+            run_once(**options)
+        except NkctlError as error:
+            write_message(f"error: {error}")
+        write_message(f"\n{time.strftime('%H:%M:%S')}  watching {path}; Ctrl-C ends\n")
+        # What the run itself writes is no reason to run again.
+        wait_for_change({key: stamps[key] for key in stamps if os.path.realpath(key) not in saved})
+
+
+@kernel.command(short_help="Run a kernel once, and check its outputs.")
+@_runs_file
+@click.option(
+    "--save",
+    "save_texts",
+    multiple=True,
+    metavar="OUTPUT=FILE",
+    help="Write an output as .npy or .npz. Repeats.",
+)
+@click.option("--check-bounds", is_flag=True, help="Find reads and writes outside a buffer.")
+@click.option("--check-races", is_flag=True, help="Compare the results of other thread orders.")
+@_watchable
+@emits_report
+def run(save_texts: Sequence[str], check_bounds: bool, check_races: bool, **options: Any) -> Report:
+    """Run the kernel of the YAML or JSON file FILE, and compare its outputs with its `expect`.
+
+    Exits 1 for a wrong output or a finding of a check, and 4 for a compile error, a crash or a
+    timeout.
+
+    \b
+    Examples:
+      nkctl kernel run k.yaml --load inp=x.npy --save out=y.npy --set T=f16
+      nkctl kernel run k.yaml --check-races --check-bounds
+    """
+    from nkctl.kernels.run import run_kernel
+    from nkctl.kernels.supervision import supervised
+
+    saves = read_saves(save_texts)
+    check_outputs(list(saves), options["path"], "kernel file")
+    return supervised(run_kernel, _job(**options), saves, check_bounds, check_races)
+
+
+@kernel.command(short_help="Print a kernel's source or machine code for a target.")
+@_takes_file
+@click.option("--target", metavar="NAME", help="metal (the default), cpu, sm_90a, gfx942, ...")
+@click.option("--emit", "form", default="source", metavar="FORM", help="source (default) or asm.")
+@emits_report
+def show(target: str | None, form: str, **options: Any) -> Report:
+    """Print what a target's compiler is given for the kernel of FILE, or what it makes of it.
+    Nothing runs, so the target need not be present.
+
+    \b
+    Examples:
+      nkctl kernel show k.yaml --target metal
+      nkctl kernel show k.yaml --target sm_90a --emit asm
+    """
+    from nkctl.kernels.show import show_kernel
+    from nkctl.kernels.supervision import supervised
+
+    form = look_up(form, {"source": "source", "asm": "asm"}, "form")
+    return supervised(show_kernel, _job(**options), target, form)
+
+
+@kernel.command(short_help="Time a kernel, and place it on this machine's roofline.")
+@_runs_file
+@click.option("--min-roofline", metavar="PERCENT", help="Exit 1 below this much of the ceiling.")
+@click.option("--quick", is_flag=True, help="Fewer samples.")
+@emits_report
+@plots_report
+def bench(min_roofline: str | None, quick: bool, **options: Any) -> Report:
+    """Check the kernel of FILE, time it with cold caches, measure the device's ceilings, and say
+    whether memory, compute or launch bounds it.
+
+    \b
+    Example:
+      nkctl kernel bench k.yaml --min-roofline 80%
+    """
+    from nkctl.kernels.bench import bench_kernel
+    from nkctl.kernels.supervision import supervised
+
+    least = None if min_roofline is None else parse_quantity(min_roofline, "%").value
+    return supervised(bench_kernel, _job(**options), least, quick)
+
+
+@kernel.command(short_help="Sweep threadgroup and template values, and rank the right results.")
+@_runs_file
+@click.option(
+    "--sweep",
+    "sweep_texts",
+    multiple=True,
+    required=True,
+    metavar="NAME=VALUES",
+    help="Values to try for a template value, the threadgroup or the grid. Repeats.",
+)
+@click.option("--quick", is_flag=True, help="Fewer samples.")
+@emits_report
+def tune(sweep_texts: Sequence[str], quick: bool, **options: Any) -> Report:
+    """Check and time the kernel of FILE with every combination of the swept values, and rank
+    those that are right.
+
+    \b
+    Example:
+      nkctl kernel tune k.yaml --sweep threadgroup=64,128,16x16x1 --sweep TILE=4,8
+    """
+    from nkctl.kernels.tune import tune_kernel
+
+    lists: dict[str, list[str]] = {}
+    for name, values in named_values("--sweep", sweep_texts, "TILE=4,8"):
+        lists.setdefault(name, []).append(values)
+    sweeps = {name: split_list(values) for name, values in lists.items()}
+    if not all(sweeps.values()):
+        raise UsageError("--sweep needs at least one value, such as TILE=4,8")
+    with progress_bar() as progress:
+        return tune_kernel(_job(**options), sweeps, quick, progress)

@@ -1,0 +1,78 @@
+"""What the commands that run a user's file share: their group, `--timeout` and `--save`."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import click
+
+from nkctl.data.errors import UsageError
+from nkctl.data.names import look_up
+from nkctl.data.units import parse_quantity
+from nkctl.files.output import check_writable
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_LONGEST_TIMEOUT_SECONDS = 7 * 24 * 3600
+
+
+class SuggestingGroup(click.Group):
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
+        return look_up(cmd_name, self.commands, f"{self.name} command")
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+
+def timeout_option(default: str, of_what: str) -> Callable[[F], F]:
+    def seconds(context: click.Context, option: click.Parameter, text: str) -> float:
+        value = parse_quantity(text, "s").value
+        if not 0 < value <= _LONGEST_TIMEOUT_SECONDS:
+            raise UsageError(f"--timeout must be more than 0 s and at most a week, not {text}")
+        return value
+
+    return click.option(
+        "--timeout",
+        default=default,
+        callback=seconds,
+        metavar="TIME",
+        help=f"Give up on {of_what} after this long. Default: {default}.",
+    )
+
+
+def named_values(option: str, texts: Sequence[str], example: str) -> list[tuple[str, str]]:
+    """The pairs of a repeated `NAME=VALUE` option."""
+    pairs = []
+    for text in dict.fromkeys(texts):
+        name, _, value = text.partition("=")
+        if not name.strip() or not value:
+            raise UsageError(f"{option} takes NAME=VALUE, such as {example}, not {text!r}")
+        # A shell leaves a tilde alone after `name=`.
+        pairs.append((name.strip(), os.path.expanduser(value)))
+    return pairs
+
+
+def read_saves(texts: Sequence[str]) -> dict[str, list[str]]:
+    """The names of the arrays to save, by file."""
+    saves: dict[str, list[str]] = {}
+    for name, path in named_values("--save", texts, "b=b.npy"):
+        saves.setdefault(path, []).append(name)
+        if len(saves[path]) > 1 and not path.lower().endswith(".npz"):
+            raise UsageError(f"--save names {path} twice; several arrays need a .npz file")
+    return saves
+
+
+def check_outputs(paths: Sequence[str | None], input_path: str, what: str) -> None:
+    """`paths` and the command's `-o` must differ from each other and from its input."""
+    output = click.get_current_context().params["output"]
+    taken = {os.path.realpath(input_path): f"the {what} itself"}
+    for path in (*paths, None if output == "-" else output):
+        if path is None:
+            continue
+        check_writable(path)
+        target = os.path.realpath(path)
+        if target in taken and target != os.devnull:
+            raise UsageError(f"{path} cannot be written: it is {taken[target]}")
+        taken[target] = "named for another output too"

@@ -1,0 +1,1 @@
+"""Users' kernels: their files, running and checking them, the roofline, and tuning."""

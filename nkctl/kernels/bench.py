@@ -1,0 +1,86 @@
+"""`nkctl kernel bench`: check a kernel, time it, and place it on the roofline."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+from nkctl.data.errors import ExitCode
+from nkctl.data.report import Report
+from nkctl.kernels.expectation import expected_arrays
+from nkctl.kernels.launcher import LoadedCall
+from nkctl.kernels.outputs import Entry, check_entry
+from nkctl.kernels.roofline import measure_roofline, work_of
+from nkctl.kernels.run import describe_call, verdict_of
+from nkctl.kernels.supervision import Job
+from nkctl.kernels.timing import time_kernel
+from nkctl.probes.result import Result
+
+# The kernel and the ceilings are measured moments apart, and each is good to a few percent.
+_BELIEVABLE = 1.1
+_FAR_BELOW = 0.5
+
+
+def bench_kernel(job: Job, least_fraction: float | None, quick: bool) -> Report:
+    file, device = job.kernel_file(), job.device()
+    inputs, work = file.arrays(), work_of(file)
+    with job.deadline():
+        expected = expected_arrays(file.expectations, file.call, inputs)
+    loaded = LoadedCall(file.call, device, inputs)
+    result, checks, warnings = time_kernel(job, loaded, file.expectations, expected, quick)
+    warnings = file.warnings + warnings
+    if not file.expectations:
+        warnings.append(f"{file.path} has no expect, so nothing says that the kernel is right")
+    roofline = None
+    if result.value:
+        result = replace(result, bytes=work.bytes, dtype=work.dtype)
+        roofline, more = measure_roofline(job, loaded, work, result.value, quick)
+        warnings += more + _doubts(roofline)
+        if least_fraction is not None:
+            checks.append(_judge(result, roofline, least_fraction))
+    verdict, exit_code = verdict_of(checks)
+    body = {
+        **describe_call(file, device),
+        "results": [result.to_json()],
+        "roofline": roofline,
+        "verdict": verdict,
+        "checks": checks,
+    }
+    return Report("kernel-bench", body, warnings, exit_code if result.value else ExitCode.FAILED)
+
+
+def _is_believable(roofline: dict[str, Any]) -> bool:
+    return roofline["bound"] == "launch" or roofline["fraction"] <= _BELIEVABLE
+
+
+def _doubts(roofline: dict[str, Any]) -> list[str]:
+    if roofline["fraction"] is None:
+        return []
+    if not _is_believable(roofline):
+        key = "bytes" if roofline["bound"] == "memory" else "flops"
+        return [
+            f"the kernel beats the {roofline['bound']} ceiling: either it does less work than was "
+            f"counted, and the file should give the true {key}, or the machine's speed changed"
+        ]
+    if roofline["flops"] is None and roofline["fraction"] < _FAR_BELOW:
+        return ["the file gives no flops, so the compute ceiling is unknown, and may be the lowest"]
+    return []
+
+
+def _judge(result: Result, roofline: dict[str, Any], least: float) -> Entry:
+    fraction = roofline["fraction"]
+    if fraction is None:
+        check = check_entry("roofline", result.device, False, "a ceiling was not measured")
+        return {**check, "verdict": "inconclusive"}
+    reason = (
+        f"{fraction:.1%} of the {roofline['bound']} ceiling; at least {least:.1%} was asked for"
+    )
+    check = check_entry("roofline", result.device, fraction >= least, reason)
+    at_best = fraction * roofline["seconds"] / (result.low or roofline["seconds"])
+    if fraction < least <= at_best:
+        return {
+            **check,
+            "verdict": "inconclusive",
+            "reason": f"{reason}, which is within the noise",
+        }
+    return check

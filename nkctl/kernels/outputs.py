@@ -1,0 +1,135 @@
+"""Judging a kernel's outputs, and describing them for a report."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from nkctl.files.arrays import Array
+from nkctl.kernels.expectation import Comparison, Expectation, compare, tolerances
+from nkctl.kernels.launcher import LoadedCall, bits_of, poison
+
+Entry = dict[str, Any]
+
+_PREVIEWED = 8
+
+
+def check_entry(name: str, device: str, passed: bool, reason: str) -> Entry:
+    verdict = "pass" if passed else "fail"
+    return {"name": name, "device": device, "verdict": verdict, "reason": reason}
+
+
+def json_number(value: Any) -> int | float | bool | None:
+    """JSON has no NaN and no infinity."""
+    if isinstance(value, (np.integer, np.bool_)):
+        exact: int = value.item()
+        return exact
+    return float(value) if math.isfinite(value) else None
+
+
+def shown(value: Any) -> str:
+    if isinstance(value, (np.integer, np.bool_)):
+        return str(value).lower()
+    return f"{float(value):.{8 if value.itemsize > 2 else 5}g}"
+
+
+def index_in(array: Array, flat: int | None) -> list[int] | None:
+    return None if flat is None else [int(each) for each in np.unravel_index(flat, array.shape)]
+
+
+def unwritten_elements(loaded: LoadedCall, arrays: Sequence[Array]) -> list[Array]:
+    """For each output, the flat indexes that still hold poison.
+
+    A result may equal the poison by chance, so suspects are confirmed by a run with another.
+    """
+    call = loaded.call
+    if call.config.init_value is not None:
+        return [np.empty(0, int) for _ in arrays]
+
+    def poisoned(results: Sequence[Array], which: int) -> list[Array]:
+        return [
+            bits_of(array.reshape(-1)) == poison(layout.dtype, which)
+            for array, layout in zip(results, call.outputs, strict=True)
+        ]
+
+    suspects = poisoned(arrays, 0)
+    if any(each.any() for each in suspects):
+        again = poisoned(loaded.run(which_poison=1), 1)
+        suspects = [first & second for first, second in zip(suspects, again, strict=True)]
+    return [np.flatnonzero(each) for each in suspects]
+
+
+def judge_outputs(
+    loaded: LoadedCall,
+    arrays: Sequence[Array],
+    expectations: Mapping[str, Expectation],
+    expected: Mapping[str, Array],
+) -> tuple[list[Entry], list[Entry], list[str]]:
+    """An entry for each output, a check for each expectation, and warnings."""
+    call, entries, checks, warnings = loaded.call, [], [], []
+    unwritten = unwritten_elements(loaded, arrays)
+    if call.body.atomic_outputs and call.config.init_value is None:
+        warnings.append("atomic outputs start as poison unless the file gives an init_value")
+    for name, layout, array, missed in zip(
+        call.body.outputs, call.outputs, arrays, unwritten, strict=True
+    ):
+        entry = _describe(name, layout.dtype, array, missed)
+        entries.append(entry)
+        gaps = ""
+        if missed.size:
+            gaps = (
+                f"{missed.size} of {array.size} elements were never written, or were read before "
+                f"they were; the first is {name}{index_in(array, missed[0])}"
+            )
+        if name not in expectations:
+            warnings += [gaps] if gaps else []
+            continue
+        wanted = expectations[name]
+        limits = tolerances(layout.dtype, expected[name], wanted.rtol, wanted.atol)
+        comparison = compare(array, expected[name], *limits)
+        entry["expect"] = _comparison_json(comparison, array)
+        reason = _reason(name, comparison, array, expected[name], gaps)
+        passed = not comparison.wrong and not gaps
+        checks.append(check_entry(f"expect.{name}", loaded.device.id, passed, reason))
+    return entries, checks, warnings
+
+
+def _describe(name: str, dtype: str, array: Array, unwritten: Array) -> Entry:
+    first = array.reshape(-1)[:_PREVIEWED]
+    return {
+        "name": name,
+        "shape": list(array.shape),
+        "dtype": dtype,
+        "first_values": [json_number(value) for value in first],
+        "preview": ", ".join([*map(shown, first), *["..."] * (array.size > first.size)]),
+        "unwritten": int(unwritten.size),
+        "expect": None,
+    }
+
+
+def _comparison_json(comparison: Comparison, array: Array) -> Entry:
+    return {
+        "wrong": comparison.wrong,
+        "first_index": index_in(array, comparison.first_index),
+        "worst_index": index_in(array, comparison.worst_index),
+        "worst_error": json_number(comparison.worst_error),
+        "rtol": comparison.rtol,
+        "atol": comparison.atol,
+    }
+
+
+def _reason(name: str, comparison: Comparison, got: Array, expected: Array, gaps: str) -> str:
+    limits = f"rtol {comparison.rtol:.2g}, atol {comparison.atol:.2g}"
+    worst = f"the worst error is {comparison.worst_error:.3g}"
+    first = comparison.first_index
+    if first is None:
+        return gaps or f"all {got.size} elements are right; {worst} ({limits})"
+    reason = (
+        f"{comparison.wrong} of {got.size} elements are wrong ({limits}). "
+        f"The first is {name}{index_in(got, first)}: {shown(got.flat[first])}, expected "
+        f"{shown(expected.flat[first])}; {worst}, at {name}{index_in(got, comparison.worst_index)}"
+    )
+    return f"{reason}. {gaps}" if gaps else reason

@@ -1,0 +1,79 @@
+"""`nkctl kernel run`: build, launch once, and judge."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from nkctl.backends.contract import Device
+from nkctl.data.errors import ExitCode, UsageError
+from nkctl.data.names import suggestion
+from nkctl.data.report import Report
+from nkctl.files.arrays import save_arrays
+from nkctl.kernels.expectation import expected_arrays
+from nkctl.kernels.file import KernelFile
+from nkctl.kernels.launcher import LoadedCall, build
+from nkctl.kernels.outputs import Entry, judge_outputs
+from nkctl.kernels.supervision import Job
+
+
+def describe_call(file: KernelFile, device: Device) -> dict[str, Any]:
+    """The fields that every report about a kernel has."""
+    call = file.call
+    has_grid = call.language == "metal"
+    return {
+        "kernel": call.body.name,
+        "file": file.path,
+        "language": call.language,
+        "devices": [{"id": device.id, "name": device.name}],
+        "grid": list(call.grid) if has_grid else None,
+        "threadgroup": list(call.group) if has_grid else None,
+        "template": dict(call.config.template),
+    }
+
+
+def verdict_of(checks: Sequence[Entry]) -> tuple[str | None, ExitCode]:
+    verdicts = {check["verdict"] for check in checks}
+    if "fail" in verdicts:
+        return "fail", ExitCode.FAILED
+    if "inconclusive" in verdicts:
+        return "inconclusive", ExitCode.INCONCLUSIVE
+    return "pass" if checks else None, ExitCode.OK
+
+
+def run_kernel(
+    job: Job, saves: Mapping[str, Sequence[str]], check_bounds: bool, check_races: bool
+) -> Report:
+    """`saves` gives the names of the outputs to write to each file."""
+    file = job.kernel_file()
+    call, device, warnings = file.call, job.device(), list(file.warnings)
+    for name in (name for names in saves.values() for name in names):
+        if name not in call.body.outputs:
+            hint = suggestion(name, call.body.outputs)
+            raise UsageError(f"--save: {file.path} has no output {name!r}. {hint}")
+    inputs = file.arrays()
+    with job.deadline():
+        expected = expected_arrays(file.expectations, call, inputs)
+    kernel = build(call, device)
+    body = {**describe_call(file, device), "method": kernel.method, "outputs": [], "saved": []}
+    checks = []
+    if check_bounds or check_races:
+        from nkctl.kernels.scrutiny import scrutinise
+
+        checks = scrutinise(job, call, inputs, check_races)
+    # A kernel that leaves its buffers would only corrupt this process.
+    if not checks or checks[0]["verdict"] == "pass":
+        loaded = LoadedCall(call, device, inputs, kernel)
+        with job.deadline():
+            arrays = loaded.run()
+        with job.deadline():
+            body["outputs"], judged, more = judge_outputs(
+                loaded, arrays, file.expectations, expected
+            )
+        checks, warnings = judged + checks, warnings + more
+        outputs = dict(zip(call.body.outputs, arrays, strict=True))
+        for path, names in saves.items():
+            save_arrays(path, {name: outputs[name] for name in names})
+            body["saved"] += [{"output": name, "file": path} for name in names]
+    body["verdict"], exit_code = verdict_of(checks)
+    return Report("kernel-run", {**body, "checks": checks}, warnings, exit_code)

@@ -1,0 +1,79 @@
+"""`--check-bounds` and `--check-races`. They judge the source, so they always run on the CPU."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from nkctl.backends import registry
+from nkctl.backends.cpu.bodies.checked import OTHER_ORDERS, CheckedKernel, OutOfBoundsError
+from nkctl.files.arrays import Array
+from nkctl.kernels.call import Call
+from nkctl.kernels.expectation import compare, tolerances
+from nkctl.kernels.launcher import LoadedCall, bits_of, build_python
+from nkctl.kernels.outputs import Entry, check_entry, index_in, shown
+from nkctl.kernels.supervision import Job
+
+# Atomic sums of floats round differently in each order, by more than one result would.
+_REORDERED_SUM_FACTOR = 10
+
+
+def scrutinise(job: Job, call: Call, inputs: Sequence[Array], races: bool) -> list[Entry]:
+    """A check named `bounds`, and if that passes and `races` is set, one named `races`."""
+    device = registry.device_named("cpu")
+    runs = _runs(job, call, inputs)
+    checks = [check_entry("bounds", device.id, True, "no access is out of bounds")]
+    try:
+        _, usual = next(runs)
+        if races:
+            differences = [
+                f"{difference} when {order}"
+                for order, arrays in runs
+                if (difference := _difference(call, usual, arrays))
+            ]
+            reason = differences[0] if differences else "other thread orders give the same outputs"
+            checks.append(check_entry("races", device.id, not differences, reason))
+    except OutOfBoundsError as error:
+        return [check_entry("bounds", device.id, False, str(error))]
+    return checks
+
+
+def _runs(job: Job, call: Call, inputs: Sequence[Array]) -> Iterator[tuple[str, list[Array]]]:
+    """The outputs in the usual order of threads, and then in each other one."""
+    device = registry.device_named("cpu")
+
+    def outputs(loaded: LoadedCall) -> list[Array]:
+        with job.deadline():
+            return loaded.run()
+
+    if call.language == "numba":
+        for backwards in (False, True):
+            function = build_python(call, device, checked=True, backwards=backwards)
+            yield "prange runs last to first", outputs(LoadedCall(call, device, inputs, function))
+        if "prange" in call.body.source:
+            yield "prange runs on all cores", outputs(LoadedCall(call, device, inputs))
+        return
+    kernel = CheckedKernel(device, call.instance())
+    loaded = LoadedCall(call, device, inputs, kernel)
+    for order in (kernel.order, *OTHER_ORDERS):
+        kernel.order = order
+        yield order.description, outputs(loaded)
+
+
+def _difference(call: Call, usual: Sequence[Array], other: Sequence[Array]) -> str | None:
+    body = call.body
+    reorders_sums = call.language == "numba" or "atomic_" in body.source + body.header
+    for name, layout, before, after in zip(body.outputs, call.outputs, usual, other, strict=True):
+        if np.array_equal(bits_of(before), bits_of(after)):
+            continue
+        rtol, atol = tolerances(layout.dtype, before, None, None) if reorders_sums else (0, 0)
+        found = compare(after, before, rtol * _REORDERED_SUM_FACTOR, atol * _REORDERED_SUM_FACTOR)
+        first = found.first_index
+        if first is not None:
+            return (
+                f"{found.wrong} of {before.size} elements change, the first being "
+                f"{name}{index_in(before, first)}, from {shown(before.flat[first])} to "
+                f"{shown(after.flat[first])},"
+            )
+    return None

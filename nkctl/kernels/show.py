@@ -1,0 +1,79 @@
+"""`nkctl kernel show`: a kernel's source or machine code for a named target. It runs nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from nkctl.backends.cpu.bodies import compiler as cpu_compiler
+from nkctl.backends.cpu.bodies.native import first_that_compiles
+from nkctl.backends.cuda import compiler as cuda_compiler
+from nkctl.backends.rocm import compiler as rocm_compiler
+from nkctl.data.errors import CompileError, UsageError
+from nkctl.data.names import suggestion
+from nkctl.data.report import Report
+from nkctl.kernels.call import Call
+from nkctl.kernels.launcher import build_python
+from nkctl.kernels.supervision import Job
+from nkctl.lowering.diagnostics import explain
+from nkctl.lowering.signature import Instance
+from nkctl.lowering.targets import cpu_sources, cuda_source, hip_source, metal_source
+
+_USUAL_TARGETS = ("metal", "cpu", "sm_90a", "gfx942")
+# A pattern of targets, their source, and how it becomes assembly.
+_GPU_FAMILIES = (
+    (cuda_compiler.ARCHITECTURE, cuda_source, cuda_compiler.assembly),
+    (rocm_compiler.ARCHITECTURE, hip_source, rocm_compiler.assembly),
+)
+
+
+def show_kernel(job: Job, target: str | None, form: str) -> Report:
+    """`form` is `source` or `asm`."""
+    call = job.kernel_file().call
+    has_metal_form = call.language == "metal" and form == "source"
+    target = (target or ("metal" if has_metal_form else "cpu")).strip().lower()
+    if call.language == "numba":
+        text = _python_text(job, call, target, form)
+    else:
+        text = text_for(call.instance(), target, form)
+    body = {"kernel": call.body.name, "target": target, "emit": form, "text": text}
+    return Report("emit", body)
+
+
+def text_for(instance: Instance, target: str, form: str) -> str:
+    if target == "metal":
+        if form != "source":
+            raise UsageError("only Apple's compiler makes Metal's machine code; use --emit source")
+        return metal_source(instance)
+    if target == "cpu":
+        if form == "source":
+            return next(cpu_sources(instance)).text
+        return first_that_compiles(instance, cpu_compiler.assembly)[1]
+    for pattern, lower, assemble in _GPU_FAMILIES:
+        if pattern.fullmatch(target):
+            return (
+                lower(instance)
+                if form == "source"
+                else _assembled(instance, target, lower, assemble)
+            )
+    raise UsageError(f"unknown target {target!r}. {suggestion(target, _USUAL_TARGETS)}")
+
+
+def _assembled(
+    instance: Instance,
+    target: str,
+    lower: Callable[[Instance], str],
+    assemble: Callable[[str, str], str],
+) -> str:
+    source = lower(instance)
+    try:
+        return assemble(source, target)
+    except CompileError as error:
+        raise explain(instance.body, str(error)) from None
+
+
+def _python_text(job: Job, call: Call, target: str, form: str) -> str:
+    if target != "cpu":
+        raise UsageError(f"language: numba has only the target cpu, not {target}")
+    if form == "source":
+        return f"{call.body.header}\n{call.body.source}".lstrip("\n")
+    return build_python(call, job.device()).assembly()

@@ -1,0 +1,145 @@
+"""`nkctl kernel tune`: time each combination of settings, and rank those that are right."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from nkctl.data.errors import ExitCode, NkctlError, UnavailableError, UsageError
+from nkctl.data.report import Report
+from nkctl.files.arrays import Array
+from nkctl.kernels.expectation import Expectation, expected_arrays
+from nkctl.kernels.file import check_setting_names, parse_setting
+from nkctl.kernels.launcher import LoadedCall
+from nkctl.kernels.outputs import Entry
+from nkctl.kernels.run import describe_call
+from nkctl.kernels.supervision import Job, supervised
+from nkctl.kernels.timing import time_kernel
+
+_MOST_CANDIDATES = 4096
+_STATUSES = {"usage": "invalid", "input": "invalid", "compile": "compile-error"}
+
+
+def tune_kernel(
+    job: Job,
+    sweeps: Mapping[str, Sequence[str]],
+    quick: bool,
+    progress: Callable[[int, int, str], None],
+) -> Report:
+    """Each candidate has a child of its own, so one that crashes costs only its own row."""
+    combinations = _combinations(job, sweeps)
+    body, standard, warnings = supervised(_survey, job)
+    if standard:
+        warnings.append(
+            f"{job.document.source} has no expect for {', '.join(standard)}, so candidates are "
+            "held to what the file's own settings give"
+        )
+    candidates: list[Entry] = []
+    interrupted = False
+    try:
+        for settings in combinations:
+            progress(len(candidates), len(combinations), label_of(settings))
+            candidates.append(_candidate(job, settings, standard, quick))
+    except KeyboardInterrupt:
+        interrupted = True
+        warnings.append("interrupted; this is what had finished")
+    ranked = _ranked(candidates)
+    results = [each.pop("result") for each in ranked if "result" in each]
+    if (
+        "threadgroup" in sweeps
+        and results
+        and not results[0]["method"].get("uses_threadgroup", True)
+    ):
+        warnings.append(
+            "the threadgroup changes nothing on this device: the body never looks at it"
+        )
+    best = ranked[0]["settings"] if results else None
+    body |= {"interrupted": interrupted, "best": best, "candidates": ranked, "results": results}
+    return Report("kernel-tune", body, warnings, _exit_code(ranked, interrupted))
+
+
+def label_of(settings: Mapping[str, str]) -> str:
+    return " ".join(f"{name}={value}" for name, value in settings.items())
+
+
+def _combinations(job: Job, sweeps: Mapping[str, Sequence[str]]) -> list[dict[str, str]]:
+    check_setting_names(job.document, list(sweeps))
+    for name, values in sweeps.items():
+        if name in job.changes.settings:
+            raise UsageError(f"{name} is given to both --set and --sweep")
+        for value in values:
+            parse_setting(name, value)
+    count = math.prod(len(values) for values in sweeps.values())
+    if count > _MOST_CANDIDATES:
+        raise UsageError(f"the sweep has {count} combinations; the limit is {_MOST_CANDIDATES}")
+    return [dict(zip(sweeps, each, strict=True)) for each in itertools.product(*sweeps.values())]
+
+
+def _survey(job: Job) -> tuple[dict[str, Any], dict[str, Array], list[str]]:
+    """The report's common fields, and what the file gives for outputs that have no `expect`."""
+    file, device = job.kernel_file(), job.device()
+    standard = {}
+    if set(file.expectations) != set(file.call.body.outputs):
+        loaded = LoadedCall(file.call, device, file.arrays())
+        with job.deadline():
+            outputs = zip(file.call.body.outputs, loaded.run(), strict=True)
+        standard = {name: array for name, array in outputs if name not in file.expectations}
+    return describe_call(file, device), standard, list(file.warnings)
+
+
+def _candidate(
+    job: Job, settings: dict[str, str], standard: Mapping[str, Array], quick: bool
+) -> Entry:
+    changes = replace(job.changes, settings={**job.changes.settings, **settings})
+    entry: Entry = {"settings": settings, "rank": None, "seconds": None, "tied_with_best": None}
+    try:
+        result = supervised(_measure, replace(job, changes=changes), standard, quick)
+    except UnavailableError:
+        raise
+    except NkctlError as error:
+        return {**entry, "status": _STATUSES.get(error.kind, error.kind), "reason": str(error)}
+    if result["status"] != "ok":
+        return {**entry, "status": "wrong", "reason": result["reason"]}
+    result["id"] += "".join(f".{name}={value}" for name, value in settings.items())
+    return {**entry, "status": "ok", "reason": None, "seconds": result["value"], "result": result}
+
+
+def _measure(job: Job, standard: Mapping[str, Array], quick: bool) -> Entry:
+    file = job.kernel_file()
+    inputs, expectations = file.arrays(), dict(file.expectations)
+    for name, layout in zip(file.call.body.outputs, file.call.outputs, strict=True):
+        if name in standard:
+            if standard[name].shape != layout.shape:
+                raise UsageError(
+                    f"{name} changes shape, so the file needs an expect with a reference"
+                )
+            expectations[name] = Expectation(standard[name].view)
+    with job.deadline():
+        expected = expected_arrays(expectations, file.call, inputs)
+    loaded = LoadedCall(file.call, job.device(), inputs)
+    return time_kernel(job, loaded, expectations, expected, quick)[0].to_json()
+
+
+def _ranked(candidates: list[Entry]) -> list[Entry]:
+    """The right ones, fastest first, and then the rest."""
+    right = sorted(
+        (each for each in candidates if "result" in each), key=lambda each: each["seconds"]
+    )
+    for rank, each in enumerate(right, 1):
+        each["rank"] = rank
+        each["tied_with_best"] = each["result"]["low"] <= right[0]["result"]["high"]
+    return right + [each for each in candidates if "result" not in each]
+
+
+def _exit_code(ranked: Sequence[Entry], interrupted: bool) -> ExitCode:
+    statuses = {each["status"] for each in ranked}
+    if interrupted:
+        return ExitCode.INTERRUPTED
+    if "ok" in statuses:
+        return ExitCode.OK
+    if "wrong" in statuses:
+        return ExitCode.FAILED
+    return ExitCode.USAGE if statuses == {"invalid"} else ExitCode.CANNOT_RUN

@@ -1,0 +1,130 @@
+// What the CPU's forms share. Each defines `nk_run`, which runs a range of groups on one core.
+
+#define NK_EXPORT extern "C" __attribute__((visibility("default")))
+#ifdef __clang__
+#define NK_OPAQUE __attribute__((noinline))
+#else
+#define NK_OPAQUE __attribute__((noipa))
+#endif
+
+namespace nk {
+
+struct Checks;
+
+// The same as `Launch` in nkctl/backends/cpu/bodies/native.py.
+struct Launch {
+  void** arguments;
+  uint grid[3], group[3];
+  Checks* checks;
+
+  NK_INLINE Group group_at(ulong index) const {
+    const ulong across = Group::parts(grid[0], group[0]), down = Group::parts(grid[1], group[1]);
+    const ulong row = index < across ? 0 : index / across;
+    const uint3 position(index - row * across, row < down ? row : row % down,
+                         row < down ? 0 : row / down);
+    Group found(uint3(grid[0], grid[1], grid[2]), uint3(group[0], group[1], group[2]), position);
+    // These change nothing, but prove to the vectoriser that a thread's position cannot wrap.
+    found.origin.x &= 0x7fffffff;
+    found.size.x &= 0xffff;
+    return found;
+  }
+};
+
+// A core's scratch memory is aligned to its size. The upper half holds the fibers' stacks.
+constexpr size_t scratch_bytes = 256ul << 20, arena_bytes = 48ul << 20, arenas_start = 16ul << 20;
+
+// Hands out a group's memory by number: threadgroup variables, and those that outlive a barrier.
+struct Arena {
+  static constexpr uint capacity = NK_ROOMS + 1;
+  char* start;
+  size_t used, gap;
+  char* rooms[capacity];
+  size_t sizes[capacity];
+
+  NK_INLINE void reset(void* scratch, uint index, size_t space_between) {
+    start = static_cast<char*>(scratch) + arenas_start + index * arena_bytes;
+    used = gap = space_between;
+    for (uint id = 0; id < capacity; ++id) rooms[id] = nullptr;
+  }
+
+  NK_INLINE void* room(uint id, size_t bytes) {
+    if (!rooms[id]) {
+      rooms[id] = start + used;
+      sizes[id] = bytes;
+      used += (bytes + 63) / 64 * 64 + gap;
+      if (used > arena_bytes) __builtin_trap();
+    }
+    return rooms[id];
+  }
+
+  template <class T> NK_INLINE T& shared(uint id) {
+    static_assert(sizeof(T) <= 1 << 20, "this threadgroup variable is over 1 MiB; Metal has 32 KiB");
+    return *static_cast<T*>(room(id, sizeof(T)));
+  }
+};
+
+// One simdgroup's part in a collective call. `active` has a bit for each lane that takes part.
+// Reductions pair lanes 16 apart, then 8, as the GPU targets do, so all round alike.
+
+template <class Combiner, uint Width, class T>
+NK_INLINE void across(Reduction<Combiner, Width>, T* values, const ushort*, uint active) {
+  using E = Element<T>;
+  using W = Widened<E>;
+  for (uint first = 0; first < simd_width; first += Width) {
+    for (int part = 0; part < width<T>; ++part) {
+      E* const parts = reinterpret_cast<E*>(values + first) + part;
+      constexpr size_t stride = sizeof(T) / sizeof(E);
+      W tree[Width];
+      for (uint lane = 0; lane < Width; ++lane) tree[lane] = parts[lane * stride];
+      if (active != ~0u) {
+        for (uint lane = 0; lane < Width; ++lane)
+          if (!(active >> (first + lane) & 1)) tree[lane] = Combiner::template identity<W>();
+      }
+#pragma GCC unroll 5
+      for (uint apart = Width / 2; apart > 0; apart /= 2) {
+        for (uint lane = 0; lane < apart; ++lane)
+          tree[lane] = Combiner::combine(tree[lane], tree[lane + apart]);
+      }
+      for (uint lane = 0; lane < Width; ++lane) parts[lane * stride] = E(tree[0]);
+    }
+  }
+}
+
+template <class Combiner, bool Inclusive, uint Width, class T>
+NK_INLINE void across(Prefix<Combiner, Inclusive, Width>, T* values, const ushort*, uint active) {
+  using W = As<Widened<Element<T>>, T>;
+  for (uint first = 0; first < simd_width; first += Width) {
+    W before = Combiner::template identity<W>();
+    for (uint lane = first; lane < first + Width; ++lane) {
+      if (!(active >> lane & 1)) continue;
+      const W after = Combiner::combine(before, W(values[lane]));
+      values[lane] = T(Inclusive ? after : before);
+      before = after;
+    }
+  }
+}
+
+// Metal leaves the value of an inactive lane undefined; here it is zero.
+template <class Source, uint Width, class T>
+NK_INLINE void across(Shuffle<Source, Width> shuffle, T* values, const ushort* arguments,
+                      uint active) {
+  T before[simd_width];
+  for (uint lane = 0; lane < simd_width; ++lane)
+    before[lane] = active >> lane & 1 ? values[lane] : T();
+  for (uint lane = 0; lane < simd_width; ++lane)
+    values[lane] = before[shuffle.source(lane, arguments[lane])];
+}
+
+// Calls `thread(position in the group, index in the group)`. The innermost loop vectorises.
+template <class F> NK_INLINE void for_all(const Group& group, const F& thread) {
+  for (uint z = 0; z < group.size.z; ++z) {
+    for (uint y = 0; y < group.size.y; ++y) {
+      const uint row = (z * group.size.y + y) * group.size.x & 0xffff;
+      for (uint x = 0; x < group.size.x; ++x) thread(uint3(x, y, z), row + x);
+    }
+  }
+}
+
+}  // namespace nk
+
+#define NK_THREAD [&](const uint3& nk_local, uint nk_index) __attribute__((always_inline))

@@ -1,0 +1,84 @@
+// Support for a body that has been split into loops over threads at its barriers and simd calls.
+
+namespace nk {
+
+template <class T> T& some();
+template <class T> T decayed(T);
+
+// `malloc` tells the compiler that no other pointer reaches this room.
+NK_OPAQUE __attribute__((malloc, assume_aligned(64))) static void* own_room(Arena& arena, uint id,
+                                                                            size_t bytes) {
+  return arena.room(id, bytes);
+}
+
+// One T for each thread of the group.
+template <class T> NK_INLINE remove_cv_t<T>* each_thread(Arena& arena, uint id) {
+  static_assert(sizeof(T) <= 4096, "too large to keep for every thread");
+  return static_cast<remove_cv_t<T>*>(own_room(arena, id, sizeof(T) * largest_group));
+}
+
+// A variable with no initial value, whose members may still have theirs.
+template <class T> NK_INLINE void begin(T& place) {
+  if constexpr (!__is_trivially_constructible(T)) place = T();
+}
+
+template <class T, class U> NK_INLINE void keep(T& place, const U& value) { place = value; }
+template <class T, class U, size_t N> NK_INLINE void keep(T (&place)[N], const U (&value)[N]) {
+  for (size_t i = 0; i < N; ++i) keep(place[i], value[i]);
+}
+
+// For each thread, 0 while it runs; otherwise the number of the branch or loop that it waits for.
+struct Waits {
+  uchar* of;
+  uint count;
+
+  // `count` is rounded up to whole simdgroups, whose missing lanes have returned.
+  NK_INLINE Waits(Arena& arena, uint id, uint threads)
+      : of(each_thread<uchar>(arena, id)), count((threads + simd_width - 1) & -simd_width) {
+    for (uint thread = 0; thread < count; ++thread) of[thread] = thread >= threads;
+  }
+  NK_INLINE uint running() const {
+    ushort found = 0;
+    for (uint thread = 0; thread < count; ++thread) found += of[thread] == 0;
+    return found;
+  }
+  NK_INLINE void resume(uchar number) {
+    for (uint thread = 0; thread < count; ++thread)
+      of[thread] = of[thread] == number ? 0 : of[thread];
+  }
+  NK_INLINE void trade(uchar number) {
+    for (uint thread = 0; thread < count; ++thread)
+      of[thread] = of[thread] == number ? 0 : of[thread] == 0 ? number : of[thread];
+  }
+  NK_INLINE uint lanes_from(uint first) const {
+    const ulong* words = reinterpret_cast<const ulong*>(of + first);
+    if (!(words[0] | words[1] | words[2] | words[3])) return ~0u;
+    uint active = 0;
+    for (uint lane = 0; lane < simd_width; ++lane) active |= uint(of[first + lane] == 0) << lane;
+    return active;
+  }
+};
+
+template <class F> NK_INLINE void for_running(const Group& group, Waits waits, const F& thread) {
+  for_all(group, NK_THREAD {
+    if (!waits.of[nk_index]) thread(nk_local, nk_index);
+  });
+}
+
+// Twice the code, but most passes of a loop then need no masked loads and stores.
+template <class F> NK_INLINE void for_most(const Group& group, Waits waits, const F& thread) {
+  if (waits.running() == group.count) for_all(group, thread);
+  else for_running(group, waits, thread);
+}
+
+template <class Operation, class T>
+NK_OPAQUE void across_group(Operation operation, T* values, const ushort* arguments, Waits waits) {
+  for (uint first = 0; first < waits.count; first += simd_width) {
+    if (const uint active = waits.lanes_from(first))
+      across(operation, values + first, arguments ? arguments + first : nullptr, active);
+  }
+}
+
+}  // namespace nk
+
+#define NK_SHARED(Type, name, id) Type& name = nk_arena.shared<Type>(id)

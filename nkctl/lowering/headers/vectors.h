@@ -1,0 +1,165 @@
+// Vector types. The token pass turns `v.zyx` into `v.swizzle<2, 1, 0>()`.
+
+namespace nk {
+
+template <class T, int N> struct Elements;
+template <class T> struct Elements<T, 1> { T x; };
+template <class T> struct Elements<T, 2> { T x, y; };
+template <class T> struct Elements<T, 3> { T x, y, z; };
+template <class T> struct Elements<T, 4> { T x, y, z, w; };
+
+template <class T> struct Shape {
+  using Element = T;
+  static constexpr int width = 1;
+  static constexpr bool is_vector = false;
+};
+template <class T, int N, bool Packed> struct Shape<vec<T, N, Packed>> {
+  using Element = T;
+  static constexpr int width = N;
+  static constexpr bool is_vector = true;
+};
+template <class T> using Element = typename Shape<T>::Element;
+template <class T> constexpr int width = Shape<T>::width;
+template <class T> constexpr bool is_vector = Shape<T>::is_vector;
+template <class T> constexpr bool is_numeric = is_scalar<Element<T>>;
+// The scalar `E`, or a vector of it, as `Like` is.
+template <class E, class Like> using As = conditional_t<is_vector<Like>, vec<E, width<Like>>, E>;
+
+// A scalar stands for each element of a vector.
+template <class T> NK_INLINE constexpr Element<T> element(const T& value, int index) {
+  if constexpr (is_vector<T>) return value.get(index);
+  else return value;
+}
+
+// The type in which mixed arguments meet: a scalar gives way to a vector.
+template <class A, class... Rest> struct Meeting { using type = As<Element<A>, A>; };
+template <class A, class B, class... Rest> struct Meeting<A, B, Rest...> {
+  static_assert(!is_vector<A> || !is_vector<B> || width<A> == width<B>,
+                "the vectors have different lengths");
+  using Both = CommonScalar<Element<A>, Element<B>>;
+  using Pair = conditional_t<is_vector<A> == is_vector<B>, As<Both, A>,
+                             conditional_t<is_vector<A>, A, B>>;
+  using type = typename Meeting<Pair, Rest...>::type;
+};
+template <class... A> using Common = typename Meeting<A...>::type;
+
+template <class... A> constexpr bool has_vector = (is_numeric<A> && ...) && (is_vector<A> || ...);
+
+// 16 bytes is the most that any target's loads need, and all that NumPy's arrays promise.
+constexpr size_t vector_alignment(size_t element_size, int count, bool packed) {
+  const size_t whole = element_size * (count == 3 ? 4 : count);
+  return packed ? element_size : whole < 16 ? whole : 16;
+}
+
+// Only a function can stand on the left of `v.xy = ...`, and it gives this.
+template <class V, int... Index> struct Swizzled {
+  V& whole;
+  using Part = vec<Element<V>, sizeof...(Index)>;
+  NK_INLINE constexpr Part operator=(Part part) {
+    int next = 0;
+    (whole.set(Index, part.get(next++)), ...);
+    return part;
+  }
+#define NK_SWIZZLED_UPDATE(op)                                       \
+  template <class B> NK_INLINE constexpr Part operator op##=(B b) {  \
+    return *this = Part(whole.get(Index)...) op b;                   \
+  }
+  NK_SWIZZLED_UPDATE(+) NK_SWIZZLED_UPDATE(-) NK_SWIZZLED_UPDATE(*) NK_SWIZZLED_UPDATE(/)
+  NK_SWIZZLED_UPDATE(%) NK_SWIZZLED_UPDATE(&) NK_SWIZZLED_UPDATE(|) NK_SWIZZLED_UPDATE(^)
+  NK_SWIZZLED_UPDATE(<<) NK_SWIZZLED_UPDATE(>>)
+};
+
+}  // namespace nk
+
+namespace metal {
+
+template <class T, int N, bool Packed>
+struct alignas(nk::vector_alignment(sizeof(T), N, Packed)) vec : nk::Elements<T, N> {
+  vec() = default;
+  template <class U, nk::If<nk::is_scalar<U>> = 0>
+  NK_INLINE constexpr vec(U value) : nk::Elements<T, N>() {
+    for (int i = 0; i < N; ++i) set(i, T(value));
+  }
+  NK_INLINE constexpr vec(const vec<T, N, !Packed>& other) : nk::Elements<T, N>() { put(0, other); }
+  template <class U, bool P, nk::If<!is_same_v<U, T>> = 0>
+  NK_INLINE constexpr explicit vec(const vec<U, N, P>& other) : nk::Elements<T, N>() {
+    put(0, other);
+  }
+  template <class... A, nk::If<(sizeof...(A) > 1) && (nk::width<A> + ... + 0) == N> = 0>
+  NK_INLINE constexpr vec(A... parts) : nk::Elements<T, N>() {
+    int at = 0;
+    ((put(at, parts), at += nk::width<A>), ...);
+  }
+
+  NK_INLINE constexpr T get(int i) const { return const_cast<vec&>(*this)[i]; }
+  NK_INLINE constexpr void set(int i, T value) { (*this)[i] = value; }
+  NK_INLINE constexpr const T& operator[](int i) const { return const_cast<vec&>(*this)[i]; }
+  NK_INLINE constexpr T& operator[](int i) {
+    if (!__builtin_is_constant_evaluated()) return reinterpret_cast<T*>(this)[i];
+    if constexpr (N > 3) { if (i == 3) return this->w; }
+    if constexpr (N > 2) { if (i == 2) return this->z; }
+    if constexpr (N > 1) { if (i == 1) return this->y; }
+    return this->x;
+  }
+
+  template <int... Index> NK_INLINE constexpr vec<T, sizeof...(Index)> swizzle() const {
+    static_assert(((Index < N) && ...), "the swizzle names an element that this vector lacks");
+    return {get(Index)...};
+  }
+  template <int... Index> NK_INLINE constexpr nk::Swizzled<vec, Index...> swizzled() {
+    static_assert(((Index < N) && ...), "the swizzle names an element that this vector lacks");
+    return {*this};
+  }
+
+  NK_INLINE constexpr vec operator+() const { return *this; }
+  NK_INLINE constexpr vec operator-() const { return *this * T(-1); }
+  NK_INLINE constexpr vec operator~() const { return *this ^ T(-1); }
+  NK_INLINE constexpr vec<bool, N> operator!() const { return *this == T(0); }
+  NK_INLINE constexpr vec& operator++() { return *this += T(1); }
+  NK_INLINE constexpr vec& operator--() { return *this -= T(1); }
+  NK_INLINE constexpr vec operator++(int) { const vec old = *this; return ++*this, old; }
+  NK_INLINE constexpr vec operator--(int) { const vec old = *this; return --*this, old; }
+
+ private:
+  template <class Part> NK_INLINE constexpr void put(int at, const Part& part) {
+    for (int i = 0; i < nk::width<Part>; ++i) set(at + i, T(nk::element(part, i)));
+  }
+};
+
+#define NK_VECTOR_OPERATOR(op, Out)                                                          \
+  template <class A, class B, nk::If<nk::has_vector<A, B>> = 0>                              \
+  NK_INLINE constexpr auto operator op(const A& a, const B& b) {                             \
+    using V = nk::Common<A, B>;                                                              \
+    using E = nk::Element<V>;                                                                \
+    nk::As<Out, V> result(0);                                                                \
+    for (int i = 0; i < nk::width<V>; ++i)                                                   \
+      result.set(i, Out(E(nk::element(a, i)) op E(nk::element(b, i))));                      \
+    return result;                                                                           \
+  }
+#define NK_VECTOR_ARITHMETIC(op)                                                  \
+  NK_VECTOR_OPERATOR(op, E)                                                       \
+  template <class T, int N, bool P, class B, nk::If<nk::is_numeric<B>> = 0>       \
+  NK_INLINE constexpr vec<T, N, P>& operator op##=(vec<T, N, P>& a, const B& b) { \
+    return a = vec<T, N, P>(a op b);                                              \
+  }
+NK_VECTOR_ARITHMETIC(+) NK_VECTOR_ARITHMETIC(-) NK_VECTOR_ARITHMETIC(*) NK_VECTOR_ARITHMETIC(/)
+NK_VECTOR_ARITHMETIC(%) NK_VECTOR_ARITHMETIC(&) NK_VECTOR_ARITHMETIC(|) NK_VECTOR_ARITHMETIC(^)
+NK_VECTOR_ARITHMETIC(<<) NK_VECTOR_ARITHMETIC(>>)
+NK_VECTOR_OPERATOR(==, bool) NK_VECTOR_OPERATOR(!=, bool) NK_VECTOR_OPERATOR(<, bool)
+NK_VECTOR_OPERATOR(>, bool) NK_VECTOR_OPERATOR(<=, bool) NK_VECTOR_OPERATOR(>=, bool)
+NK_VECTOR_OPERATOR(&&, bool) NK_VECTOR_OPERATOR(||, bool)
+
+template <class T, int N> using packed_vec = vec<T, N, true>;
+
+#define NK_VECTORS_OF(T)                      \
+  using T##2 = vec<T, 2>;                     \
+  using T##3 = vec<T, 3>;                     \
+  using T##4 = vec<T, 4>;                     \
+  using packed_##T##2 = packed_vec<T, 2>;     \
+  using packed_##T##3 = packed_vec<T, 3>;     \
+  using packed_##T##4 = packed_vec<T, 4>;
+NK_VECTORS_OF(bool) NK_VECTORS_OF(char) NK_VECTORS_OF(uchar) NK_VECTORS_OF(short)
+NK_VECTORS_OF(ushort) NK_VECTORS_OF(int) NK_VECTORS_OF(uint) NK_VECTORS_OF(long)
+NK_VECTORS_OF(ulong) NK_VECTORS_OF(half) NK_VECTORS_OF(bfloat) NK_VECTORS_OF(float)
+
+}  // namespace metal

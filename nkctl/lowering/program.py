@@ -1,0 +1,129 @@
+"""A kernel's header and source as tokens, and what they define and use."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from nkctl.lowering.signature import Instance
+from nkctl.lowering.tokens import Code
+
+_REDUCTIONS = "sum|product|min|max|and|or|xor|prefix_(?:in|ex)clusive_(?:sum|product)"
+_SHUFFLES = "broadcast|shuffle(?:_xor|(?:_rotate)?_(?:up|down))?"
+_VOTES = "any|all|ballot|is_first|active_threads_mask|broadcast_first|shuffle_and_fill_(?:up|down)"
+
+BARRIERS = ("threadgroup_barrier", "simdgroup_barrier")
+# The functions that are one operation of headers/groups.h.
+LANE_OPERATION = re.compile(rf"(?:simd|quad)_(?:{_REDUCTIONS}|{_SHUFFLES})")
+# The functions that threads call together, and which take their call's site.
+_SITED = re.compile(
+    rf"{LANE_OPERATION.pattern}|(?:simd|quad)_(?:{_VOTES})|simdgroup_multiply(?:_accumulate)?"
+    rf"|{'|'.join(BARRIERS)}"
+)
+_MATRIX = re.compile(r"simdgroup_(?:load|store|matrix|\w+8x8)|make_filled_simdgroup_matrix")
+_DEFINE = re.compile(r"#\s*define\s+(\w+)(.*)", re.DOTALL)
+_NOT_FUNCTIONS = ("if", "for", "while", "switch", "constexpr", "__attribute__", "alignas")
+
+
+class Function(NamedTuple):
+    name: str
+    parameters: range
+    # The index of its opening brace.
+    body: int
+
+
+class Program:
+    """`prologue` is one line of declarations that stands before the source."""
+
+    def __init__(self, instance: Instance, prologue: str = "") -> None:
+        self.instance = instance
+        self.header = Code(instance.body.header)
+        self.source = Code(f"{prologue}\n{instance.body.source}", self.header.templates)
+        for token in self.source.tokens:
+            token.line -= 1
+        codes = (self.header, self.source)
+        self.macros = {
+            match[1]: Code(match[2], in_macro=True)
+            for code in codes
+            for token in code.tokens
+            if (match := _DEFINE.match(token.word))
+        }
+        self.functions = list(_functions(self.header))
+        self.words = {
+            word for code in (*codes, *self.macros.values()) for word in code.words(code.all)
+        }
+        self.members = {name for code in codes for name in _member_names(code)}
+        self._own_names = {function.name for function in self.functions} | set(self.macros)
+        self._waiting_names: set[str] = set()
+        self._find_waiting_names()
+        # Threadgroup variables, in the order of their numbers; the token pass fills it in.
+        self.shared: list[str] = []
+
+    def defines(self, name: str) -> bool:
+        return name in self._own_names
+
+    def takes_site(self, code: Code, index: int) -> bool:
+        word = code.word(index)
+        is_called = code.word(index + 1) == "(" and index + 1 in code.partner
+        return is_called and not self.defines(word) and bool(_SITED.fullmatch(word))
+
+    def waits_at(self, code: Code, index: int) -> bool:
+        """Whether the token calls something at which threads wait for each other."""
+        word = code.word(index)
+        if word in self._waiting_names:
+            return True
+        is_called = code.word(index + 1) == "("
+        return is_called and bool(_SITED.fullmatch(word) or _MATRIX.fullmatch(word))
+
+    def waits_in(self, code: Code, span: range) -> bool:
+        return any(self.waits_at(code, index) for index in span)
+
+    @property
+    def uses_lanes(self) -> bool:
+        """Whether it has a barrier or a simd call, even in a function that is never called."""
+        codes = (self.header, self.source, *self.macros.values())
+        return self.has_matrices or any(self.waits_in(code, code.all) for code in codes)
+
+    @property
+    def has_matrices(self) -> bool:
+        return any(_MATRIX.fullmatch(word) for word in self.words)
+
+    def _find_waiting_names(self) -> None:
+        """The header's functions and macros that wait, directly or through each other."""
+        bodies = [
+            (each.name, self.header, self.header.inside(each.body)) for each in self.functions
+        ]
+        bodies += [(name, code, code.all) for name, code in self.macros.items()]
+        while True:
+            found = {name for name, code, span in bodies if self.waits_in(code, span)}
+            if found == self._waiting_names:
+                return
+            self._waiting_names = found
+
+
+def _functions(code: Code) -> Iterator[Function]:
+    index = 0
+    while index in code.all:
+        if code.word(index) == "(" and index in code.partner:
+            name, after = code.word(index - 1), code.past(index)
+            while code.word(after) in ("const", "thread", "device", "threadgroup", "noexcept"):
+                after += 1
+            if code.word(after) == "->":
+                while code.word(after) not in ("{", ";", ""):
+                    after += 1
+            if code.word(after) == "{" and after in code.partner and name not in _NOT_FUNCTIONS:
+                yield Function(name, code.inside(index), after)
+                index = code.partner[after]
+        index += 1
+
+
+def _member_names(code: Code) -> Iterator[str]:
+    """The names that structs declare, which after a dot are therefore not swizzles."""
+    for index in code.all:
+        if code.word(index) not in ("struct", "class", "union"):
+            continue
+        rest = code.outermost(range(index, len(code.tokens)))
+        opener = next((i for i in rest if code.word(i) in ("{", ";", "(", ">")), -1)
+        if opener in code.partner and code.word(opener) == "{":
+            yield from code.words(code.outermost(code.inside(opener)))

@@ -1,0 +1,218 @@
+"""A whole source file for each target.
+
+Every target's kernel takes the buffers of `Instance.parameters`, in order, and is launched with
+three more arguments: the grid's size in threads, as u32. Metal's takes those from the dispatch.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from nkctl.lowering.convergence import converged_tokens
+from nkctl.lowering.diagnostics import HEADER, SOURCE
+from nkctl.lowering.program import Program
+from nkctl.lowering.progress import mark_progress
+from nkctl.lowering.rewrite import rewrite
+from nkctl.lowering.signature import ATTRIBUTES, Instance
+from nkctl.lowering.splitting import UnsplittableError, split
+
+_TYPES = ("base", "narrow", "vectors", "groups")
+_GIVEN = "nk_given_"
+
+
+class CpuSource(NamedTuple):
+    """One way to run a body on the CPU. Each defines `nk_run`; see headers/cpu.h."""
+
+    # loop, split, fibers or checked.
+    form: str
+    text: str
+    # False if no thread can tell how the grid is cut into groups.
+    needs_groups: bool = True
+    # The names of its threadgroup variables, by number.
+    shared: tuple[str, ...] = ()
+
+
+@functools.cache
+def _header(name: str) -> str:
+    return (Path(__file__).parent / "headers" / f"{name}.h").read_text(encoding="utf-8")
+
+
+def _placed(part: str, text: str) -> str:
+    """The author's text, under its own line numbers."""
+    return f'#line 1 "{part}"\n{text}\n'
+
+
+def metal_source(instance: Instance) -> str:
+    """The body as it was written, under its generated signature."""
+    parameters = [
+        f"{parameter.declaration(spaces=True)} [[buffer({index})]]"
+        for index, parameter in enumerate(instance.parameters)
+    ]
+    parameters += [f"{ATTRIBUTES[name].type} {name} [[{name}]]" for name in instance.attributes]
+    signature = ",\n  ".join(parameters)
+    template = "".join(f"  {line}\n" for line in instance.template_lines)
+    return (
+        "#include <metal_stdlib>\nusing namespace metal;\n#define NK_CONSTANT constant\n\n"
+        f"{_header('mlx')}\n{_placed(HEADER, instance.body.header)}"
+        f"[[kernel]] void {instance.entry}(\n  {signature}) {{\n{template}"
+        f"{_placed(SOURCE, instance.body.source)}}}\n"
+    )
+
+
+def _prologue(instance: Instance) -> str:
+    """Everything that the signature gives the body, as variables that it may change."""
+    lines = list(instance.template_lines)
+    for parameter in instance.parameters:
+        given = _GIVEN + parameter.name
+        if parameter.by_reference:
+            lines.append(f"const {parameter.type} {parameter.name} = nk::read({given});")
+        else:
+            lines.append(f"{parameter.declaration()} = {given};")
+    for name in instance.attributes:
+        lines.append(f"{ATTRIBUTES[name].type} {name} = {ATTRIBUTES[name].value};")
+    return " ".join(lines)
+
+
+def _program(instance: Instance) -> Program:
+    return Program(instance, _prologue(instance))
+
+
+def _pointers(instance: Instance, restrict: bool) -> str:
+    qualifier = "__restrict " if restrict else ""
+    return ", ".join(
+        parameter._replace(by_reference=False).declaration(qualifier + _GIVEN + parameter.name)
+        for parameter in instance.parameters
+    )
+
+
+def _unpacked(instance: Instance) -> str:
+    return ", ".join(
+        f"static_cast<{parameter.type}*>(arguments[{index}])"
+        for index, parameter in enumerate(instance.parameters)
+    )
+
+
+def _file(program: Program, headers: list[str], kernel: str, defines: str = "") -> str:
+    """`headers` are the target's own, which stand between the types and the functions."""
+    uses_simd = program.uses_lanes and "cpu_split" not in headers
+    names = [*_TYPES, *headers, "maths", "atomics", *["simd"] * uses_simd, "mlx"]
+    return (
+        f"{defines}#define NK_CONSTANT const\nnamespace msl {{\n\n"
+        + "\n".join(map(_header, names))
+        + f"\n{_placed(HEADER, program.header.render())}{kernel}}}  // namespace msl\n"
+    )
+
+
+def _body(program: Program) -> str:
+    prologue, _, source = program.source.render().partition("\n")
+    return f"  {prologue}\n{_placed(SOURCE, source)}"
+
+
+def _gpu_source(instance: Instance, headers: list[str], defines: str = "") -> str:
+    program = _program(instance)
+    rewrite(program, converged_tokens(_program(instance)))
+    # With `restrict` a compiler may carry a buffer's values across a barrier.
+    parameters = _pointers(instance, restrict=not program.uses_lanes)
+    kernel = f"""\
+NK_KERNEL void {instance.entry}({parameters}, uint nk_x, uint nk_y, uint nk_z) {{
+  const nk::Thread nk_thread(uint3(nk_x, nk_y, nk_z));
+  const nk::Group& nk_group = nk_thread.group;
+  const uint3& nk_local = nk_thread.local;
+  const uint nk_index = nk_thread.index;
+  if (nk_index >= nk_group.count) return;
+{_body(program)}}}
+"""
+    return _file(program, [*headers, "gpu"], kernel, defines)
+
+
+def cuda_source(instance: Instance) -> str:
+    """For NVRTC, with `-std=c++17 -default-device`."""
+    return _gpu_source(instance, ["cuda"])
+
+
+def hip_source(instance: Instance) -> str:
+    """For hiprtc or clang, with `-std=c++17`. It needs none of ROCm's headers or libraries."""
+    # Metal's functions have no `__device__`.
+    begin, end = (f"#pragma clang force_cuda_host_device {word}\n" for word in ("begin", "end"))
+    return _gpu_source(instance, ["elementary", "atomic_builtins", "hip"], begin) + end
+
+
+# The targets whose source is one text that a device compiles with `Device.compile`.
+SOURCES: dict[str, Callable[[Instance], str]] = {
+    "metal": metal_source,
+    "cuda": cuda_source,
+    "hip": hip_source,
+}
+
+_CPU = ["elementary", "atomic_builtins", "cpu"]
+
+
+def cpu_sources(instance: Instance) -> Iterator[CpuSource]:
+    """The forms to try, fastest first. Only the last one's compile errors are the author's."""
+    program = _program(instance)
+    rewrite(program)
+    if not (program.uses_lanes or program.shared):
+        yield _loop_source(program)
+        return
+    try:
+        group_code, rooms = split(program)
+    except UnsplittableError:
+        pass
+    else:
+        text = _file(
+            program, [*_CPU, "cpu_split"], _run_groups(instance, group_code), _rooms(rooms)
+        )
+        yield CpuSource("split", text)
+    yield fiber_source(instance)
+
+
+def _rooms(count: int) -> str:
+    return f"#define NK_ROOMS {count}\n"
+
+
+def _loop_source(program: Program) -> CpuSource:
+    instance = program.instance
+    group_code = f"nk::for_all(nk_group, NK_THREAD {{\n{_body(program)}}});"
+    needs_groups = any(ATTRIBUTES[name].depends_on_groups for name in instance.attributes)
+    text = _file(program, _CPU, _run_groups(instance, group_code), _rooms(0))
+    return CpuSource("loop", text, needs_groups)
+
+
+def _run_groups(instance: Instance, group_code: str) -> str:
+    return f"""\
+__attribute__((flatten)) static void {instance.entry}(
+    {_pointers(instance, restrict=True)}, const nk::Group nk_group, nk::Arena& nk_arena) {{
+{group_code}
+}}
+
+NK_EXPORT void nk_run(const nk::Launch* launch, ulong first, ulong last, void* scratch) {{
+  nk::Arena arena;
+  arena.reset(scratch, 0, 64);
+  void** const arguments = launch->arguments;
+  for (ulong index = first; index < last; ++index)
+    {instance.entry}({_unpacked(instance)}, launch->group_at(index), arena);
+}}
+"""
+
+
+def fiber_source(instance: Instance, checked: bool = False) -> CpuSource:
+    program = _program(instance)
+    rewrite(program)
+    mark_progress(program, note_lines=checked)
+    kernel = f"""\
+static void {instance.entry}(
+    {_pointers(instance, restrict=False)}, const nk::Group& nk_group, uint nk_index) {{
+  const uint3 nk_local = nk_group.local_of(nk_index);
+{_body(program)}}}
+
+void nk::run_thread(void** arguments, const Group& nk_group, uint nk_index) {{
+  {instance.entry}({_unpacked(instance)}, nk_group, nk_index);
+}}
+"""
+    headers = ["elementary", "cpu", "cpu_fibers", "cpu_checks" if checked else "atomic_builtins"]
+    defines = _rooms(len(program.shared)) + "#define NK_CHECKED\n" * checked
+    text = _file(program, headers, kernel, defines)
+    return CpuSource("checked" if checked else "fibers", text, shared=tuple(program.shared))

@@ -1,0 +1,234 @@
+"""Which of a body's values are the same for a whole group, and which each thread must keep.
+
+Whether a variable ever changes is judged from its tokens. One that seems not to is declared
+const, so a wrong guess is a compile error, after which the body runs on fibers instead.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from enum import IntEnum
+
+from nkctl.lowering.program import Program
+from nkctl.lowering.statements import Declaration, Declarator, Statement, parse_declaration
+from nkctl.lowering.tokens import ASSIGNMENTS
+
+_CHANGES = ASSIGNMENTS | {"++", "--"}
+_WRITES_ARGUMENTS = ("sincos", "modf", "frexp")
+_THREAD_NAMES = ("nk_local", "nk_index")
+
+
+class Spread(IntEnum):
+    """How widely one value holds. An expression's is the greatest among its parts."""
+
+    CONSTANT = 0
+    UNIFORM = 1
+    # Cheap to work out again from the thread's position, which also keeps it plain to vectorise.
+    DERIVED = 2
+    PRIVATE = 3
+
+
+@dataclass(eq=False)
+class Variable:
+    # Unique in the body, so that its declaration can move without capturing another's uses.
+    name: str
+    spread: Spread
+    is_pointer: bool = False
+    # Something may point into it, so it must not move.
+    is_pinned: bool = False
+    is_input: bool = False
+    # Declared once for the group, as the author wrote it.
+    in_place: bool = False
+    # For a derived variable: the text after its name, and the variables in that text.
+    initial: str = ""
+    needs: list[Variable] = field(default_factory=list)
+
+    @property
+    def type(self) -> str:
+        return f"nk_type_{self.name}"
+
+
+class Variables:
+    """The variables of the scopes that are split. Those of inner scopes are left alone."""
+
+    def __init__(self, program: Program) -> None:
+        self.program, self.code = program, program.source
+        self.at: dict[int, Variable] = {}
+        self._inputs = {each.name for each in program.instance.parameters if each.role != "output"}
+        self._writers = set(_WRITES_ARGUMENTS) | set(program.macros)
+        for function in program.functions:
+            for parameter in program.header.split(function.parameters, ","):
+                words = program.header.words(parameter)
+                if "&" in words and not {"const", "constant"} & set(words):
+                    self._writers.add(function.name)
+
+    def used_in(self, span: range) -> list[Variable]:
+        return list(dict.fromkeys(self.at[index] for index in span if index in self.at))
+
+    def declare(
+        self,
+        declaration: Declaration,
+        declarator: Declarator,
+        scope_end: int,
+        step: range = range(0),
+    ) -> Variable:
+        """A loop's counter is judged as if the loop's `step` left it alone."""
+        code = self.code
+        word, specifiers = code.word(declarator.name), code.words(declaration.specifiers)
+        is_pointer = "*" in code.words(range(declarator.span.start, declarator.name)) or (
+            "auto" in specifiers and self._is_address(declarator.initial)
+        )
+        is_array = declarator.span.stop > declarator.name + 1
+        uses = self._uses(declarator, scope_end)
+        is_new = word not in code.words(range(declarator.name))
+        variable = Variable(word if is_new else f"{word}_nk{declarator.name}", Spread.PRIVATE)
+        variable.is_pointer = is_pointer and not is_array
+        variable.is_input = is_new and word in self._inputs
+        is_const = not is_pointer and bool({"const", "constant", "constexpr"} & set(specifiers))
+        changes = not is_const and any(
+            self._may_change(index, variable.is_pointer) for index in uses if index not in step
+        )
+        if declarator.initial and not changes and (is_const or not is_array):
+            variable.spread = self.spread_of(declarator.initial, skip_equals=True)
+        variable.is_pinned = any(
+            self._takes_address(index, variable.is_pointer, declarator) for index in uses
+        )
+        for index in uses:
+            self._bind(index, variable)
+        return variable
+
+    def _bind(self, index: int, variable: Variable) -> None:
+        token = self.code.tokens[index]
+        # The token pass has renamed the place where a threadgroup variable hides this one.
+        if not token.text.startswith("nk_shared_"):
+            self.at[index], token.text = variable, variable.name
+
+    def declare_in_place(self, declarator: Declarator, scope_end: int, is_shared: bool) -> None:
+        """A constant or a threadgroup variable, whose declaration stays as it was written."""
+        word = self.code.word(declarator.name)
+        variable = Variable(
+            word, Spread.PRIVATE if is_shared else Spread.CONSTANT, is_pointer=is_shared
+        )
+        variable.in_place = True
+        for index in self._uses(declarator, scope_end):
+            self._bind(index, variable)
+
+    def _uses(self, declarator: Declarator, scope_end: int) -> list[int]:
+        code, word = self.code, self.code.word(declarator.name)
+        scope = range(declarator.name + 1, scope_end)
+        return [index for index in scope if code.word(index) == word and code.is_free_name(index)]
+
+    def _is_address(self, span: range) -> bool:
+        code = self.code
+        return (
+            any(
+                (code.word(index) == "*" and code.word(index + 1) in (")", ">"))
+                or (index in self.at and self.at[index].is_pointer and code.word(index + 1) != "[")
+                for index in span
+            )
+            or code.word(span.start + 1) == "&"
+        )
+
+    def _is_unary(self, index: int) -> bool:
+        """Whether the `*` or `&` here has no left operand. In doubt, after a cast, it has none."""
+        code, before = self.code, index - 1
+        if code.word(before) == ")":
+            opener = code.partner[before]
+            is_call = code.kind(opener - 1) == "name" or opener - 1 in code.partner
+            is_call &= code.word(opener - 1) not in ("if", "for", "while", "else", ")", "(", "[")
+            inside = code.inside(opener)
+            has_value = any(
+                i in self.at or code.kind(i) == "number" for i in code.outermost(inside)
+            )
+            return not (is_call or has_value) or code.word(opener - 1) in ("if", "for", "while")
+        is_operand = code.kind(before) in ("name", "number") or code.word(before) == "]"
+        return not is_operand or code.word(before) == "else"
+
+    def _takes_address(self, index: int, is_pointer: bool, declarator: Declarator) -> bool:
+        code, after = self.code, index + 1
+        for dimension in code.outermost(range(declarator.name + 1, declarator.span.stop)):
+            if code.word(after) != code.word(dimension):
+                return True
+            after = code.past(after)
+        if is_pointer and code.word(after) in ("[", "->"):
+            return False
+        while code.word(index - 1) == "(":
+            index -= 1
+        return code.word(index - 1) == "&" and self._is_unary(index - 1)
+
+    def _may_change(self, index: int, is_pointer: bool) -> bool:
+        code, after = self.code, index + 1
+        if is_pointer and code.word(after) in ("[", "->"):
+            return False
+        while code.word(after) in ("[", "."):
+            after = code.past(after) + (code.word(after) == ".")
+        before = code.word(index - 1)
+        if is_pointer and before == "*" and code.word(after) in ASSIGNMENTS:
+            return False
+        if code.word(after) in _CHANGES or before in ("++", "--"):
+            return True
+        if before == "&" and self._is_unary(index - 1):
+            return True
+        if before in ("(", ",") and code.word(after) in (",", ")"):
+            opener = code.enclosing(index) or 0
+            callee = (
+                code.partner.get(opener - 1, opener) if code.word(opener - 1) == ">" else opener
+            )
+            return code.word(callee - 1) in self._writers
+        return False
+
+    def spread_of(self, span: range, skip_equals: bool = False) -> Spread:
+        code = self.code
+        spread, is_costly = Spread.CONSTANT, False
+        for index in span[1:] if skip_equals and code.word(span.start) == "=" else span:
+            word, variable = code.word(index), self.at.get(index)
+            if variable:
+                spread = max(spread, variable.spread)
+            elif word in _THREAD_NAMES:
+                spread = max(spread, Spread.DERIVED)
+            elif word.startswith("nk_"):
+                spread = max(spread, Spread.UNIFORM)
+            elif word == "[":
+                # Only an input is sure to hold the same value whenever it is read.
+                array = self.at.get(index - 1)
+                if not (array and array.is_input):
+                    return Spread.PRIVATE
+                is_costly = True
+            elif word in ("/", "%"):
+                divisor = range(index + 1, code.past(index + 1))
+                is_costly |= self.spread_of(divisor) != Spread.CONSTANT
+            elif self._has_effects(index):
+                return Spread.PRIVATE
+        return Spread.PRIVATE if is_costly and spread == Spread.DERIVED else spread
+
+    def _has_effects(self, index: int) -> bool:
+        code, word = self.code, self.code.word(index)
+        if word in _CHANGES or word == "->" or self.program.waits_at(code, index):
+            return True
+        if word == "*":
+            return code.word(index + 1) not in (")", ">") and self._is_unary(index)
+        is_call = code.word(index + 1) in ("(", "<")
+        return word.startswith("atomic_") or (
+            is_call and (word in _WRITES_ARGUMENTS or self.program.defines(word))
+        )
+
+    def declare_counter(self, loop: Statement) -> tuple[Declaration, Variable] | None:
+        """The one variable of a loop like `for (int i = a; b; i += c)`.
+
+        Nothing is declared unless the step changes only that variable, and by a uniform amount.
+        """
+        code = self.code
+        clauses = code.split(loop.head, ";")
+        declaration = parse_declaration(code, clauses[0]) if len(clauses) == 3 else None
+        if declaration is None or len(declaration.declarators) != 1:
+            return None
+        [declarator], step = declaration.declarators, clauses[2]
+        name, words = code.word(declarator.name), code.words(step)
+        if words not in ([name, "++"], [name, "--"], ["++", name], ["--", name]):
+            if len(words) < 3 or words[0] != name or words[1] not in ASSIGNMENTS:
+                return None
+            if self.spread_of(step[2:]) > Spread.UNIFORM or len(code.split(step, ",")) > 1:
+                return None
+        counter = self.declare(declaration, declarator, loop.span.stop, step)
+        counter.spread = max(counter.spread, Spread.UNIFORM)
+        return declaration, counter
