@@ -44,9 +44,9 @@ def test_tab_completes_in_the_real_shell(shell, tmp_path):
 
     def answer_to(keys):
         """Ctrl-A goes to the start of the line, to print it in place of running it."""
-        os.write(keyboard, keys.encode() + b"\x01printf '<%s>' \r")
+        os.write(keyboard, keys.encode() + b" END\x01printf '<%s>' \r")
         shown = b""
-        while not (found := re.search(rb"<nkctl>((<[^>]*>)*)", shown)):
+        while not (found := re.search(rb"<nkctl>((<[^>]*>)*)<END>", shown)):
             assert select.select([keyboard], [], [], 60)[0], shown
             shown += os.read(keyboard, 4096)
         return found[1].decode().strip("<>").replace("><", " ")
@@ -55,7 +55,7 @@ def test_tab_completes_in_the_real_shell(shell, tmp_path):
         os.write(
             keyboard, load.format(script=REPOSITORY / f"completions/nkctl.{shell}").encode() + b"\r"
         )
-        answer_to("\x01printf '<%s>' nkctl; : ")
+        answer_to("nkctl")
         assert {typed: answer_to(f"nkctl {typed}\t") for typed in TYPED} == TYPED
     finally:
         child.kill()
