@@ -180,6 +180,18 @@ class Child:
             self._outgoing.close()
 
 
+def safe_to_fork(*runtimes: str) -> bool:
+    """A fork saves starting an interpreter, but no GPU driver that is running survives one.
+
+    A running driver has threads of its own. `runtimes` are modules that may have started one.
+    """
+    try:
+        alone = len(os.listdir("/proc/self/task")) == 1
+    except OSError:
+        return False
+    return alone and not any(runtime in sys.modules for runtime in runtimes)
+
+
 def call_in_child(
     function: Callable[..., T], *arguments: Any, timeout: float, fork: bool = False
 ) -> T:

@@ -37,9 +37,13 @@ def _detector(backend: str) -> Detector:
     return cast(Detector, import_module(f"nkctl.backends.{backend}.detect"))
 
 
+def has_module(backend: str, module: str) -> bool:
+    return os.path.exists(os.path.join(os.path.dirname(__file__), backend, f"{module}.py"))
+
+
 @functools.cache
 def survey(backend: str) -> Survey:
-    if not os.path.exists(os.path.join(os.path.dirname(__file__), backend, "detect.py")):
+    if not has_module(backend, "detect"):
         return Survey(backend, reason=f"this version of nkctl has no {backend} back end")
     return _detector(backend).survey()
 

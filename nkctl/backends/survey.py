@@ -23,10 +23,21 @@ class DeviceInfo(NamedTuple):
     unknown: Capability = NO_CAPABILITIES
     # The id of the same hardware under its native back end; the default bench skips a duplicate.
     duplicate_of: str | None = None
+    # Why a device that has an ordinal cannot be used, such as a hang. Nothing is then enabled.
+    problem: str | None = None
 
     @property
     def id(self) -> str:
         return f"{self.backend}:{self.ordinal}"
+
+
+class Unusable(NamedTuple):
+    """Hardware that is in the machine, but that its runtime does not offer to this process."""
+
+    name: str
+    reason: str
+    uuid: str | None = None
+    pci_address: str | None = None
 
 
 class Survey(NamedTuple):
@@ -37,6 +48,7 @@ class Survey(NamedTuple):
     compiled: Capability = NO_CAPABILITIES
     reason: str | None = None
     warnings: tuple[str, ...] = ()
+    unusable: tuple[Unusable, ...] = ()
 
     def to_json(self) -> dict[str, Any]:
         return {

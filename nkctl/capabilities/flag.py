@@ -51,6 +51,14 @@ class Capability(IntFlag):
     ROCM = 1 << 41
     METAL = 1 << 42
     OPENCL = 1 << 43
+    AMPERE = 1 << 44
+    ADA = 1 << 45
+    HOPPER = 1 << 46
+    BLACKWELL = 1 << 47
+    CDNA2 = 1 << 48
+    CDNA3 = 1 << 49
+    RDNA3 = 1 << 50
+    APPLE7 = 1 << 51
 
 
 NO_CAPABILITIES = Capability(0)

@@ -2,19 +2,42 @@
 
 from __future__ import annotations
 
+from importlib import import_module
+from types import ModuleType
+
+from nkctl.backends.contract.grid import GridTarget
 from nkctl.backends.cpu.detect import cpu_capabilities_enabled
+from nkctl.backends.registry import BACKENDS, has_module
 from nkctl.capabilities.flag import Capability
 from nkctl.capabilities.rules import RULES
 from nkctl.data.names import look_up
 from nkctl.data.report import Report
 from nkctl.probes.cases import Request
-from nkctl.probes.host.listing import listing
+from nkctl.probes.grid.listing import listing as grid_listing
+from nkctl.probes.host.listing import listing as host_listing
 
 _CPU_TIERS = {str(tier.name): tier for tier in (Capability.SERIAL, *RULES)}
 
 
 def emit_kernels(request: Request, form: str, target: str | None) -> Report:
     """`form` is `source` or `asm`. With no target it is this CPU."""
-    tier = look_up(target, _CPU_TIERS, "target") if target is not None else None
-    text = listing(request, tier, cpu_capabilities_enabled(), as_assembly=form == "asm")
+    as_assembly = form == "asm"
+    if target is not None and (gpu := _gpu_target(target)):
+        text = grid_listing(request, gpu, as_assembly)
+        return Report("emit", {"target": gpu.name, "emit": form, "text": text})
+    tier = None
+    if target is not None:
+        examples = {name: None for module in _gpu_modules() for name in module.EXAMPLES}
+        tier = look_up(target, {**_CPU_TIERS, **examples}, "target")
+    text = host_listing(request, tier, cpu_capabilities_enabled(), as_assembly)
     return Report("emit", {"target": tier.name if tier else None, "emit": form, "text": text})
+
+
+def _gpu_modules() -> list[ModuleType]:
+    backends = (backend for backend in BACKENDS if has_module(backend, "targets"))
+    return [import_module(f"nkctl.backends.{backend}.targets") for backend in backends]
+
+
+def _gpu_target(name: str) -> GridTarget | None:
+    targets = (module.target_named(name.strip().lower()) for module in _gpu_modules())
+    return next(filter(None, targets), None)

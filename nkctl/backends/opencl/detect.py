@@ -34,11 +34,12 @@ def listing() -> Listing:
         return Listing([], [_NO_DRIVER])
     if folder is None:
         return Listing([], ["pyopencl is not installed: pip install 'nkctl[opencl]'"])
-    from nkctl.backends.isolation import call_in_child
+    from nkctl.backends.isolation import call_in_child, safe_to_fork
     from nkctl.backends.opencl.loader import list_devices
 
+    fork = safe_to_fork("pyopencl")
     try:
-        found = call_in_child(list_devices, folder, timeout=DEADLINE_SECONDS, fork=_safe_to_fork())
+        found = call_in_child(list_devices, folder, timeout=DEADLINE_SECONDS, fork=fork)
     except NkctlError as error:
         return Listing([], [f"an OpenCL driver is broken: {error}"])
     devices, problems = found
@@ -75,17 +76,6 @@ def _driver_is_registered(pyopencl_folder: str | None) -> bool:
 def _has_icd_file(folder: str) -> bool:
     try:
         return any(name.endswith(".icd") for name in os.listdir(folder))
-    except OSError:
-        return False
-
-
-def _safe_to_fork() -> bool:
-    """A fork saves starting an interpreter, but no GPU driver that is running survives one.
-
-    A running driver has threads of its own.
-    """
-    try:
-        return "pyopencl" not in sys.modules and len(os.listdir("/proc/self/task")) == 1
     except OSError:
         return False
 

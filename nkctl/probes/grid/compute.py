@@ -10,6 +10,7 @@ from nkctl.backends.contract.grid import GridDevice
 from nkctl.backends.transfers import Array, download, to_device
 from nkctl.data.dtypes import ELEMENT_TYPES, numpy_dtype
 from nkctl.data.errors import WrongResultError
+from nkctl.probes.grid.ceilings import ceiling_fields
 from nkctl.probes.grid.launching import Launcher, as_u32, grid_for
 from nkctl.probes.grid.sources import CHAINS, OPERAND_SETS, STEPS, compute_source
 from nkctl.probes.workload import Workload
@@ -65,17 +66,32 @@ class IntegerProblem:
         return last.astype(self.operands.dtype)
 
 
+class DotProblem:
+    """Each step adds the same dot product of signed bytes to a 32-bit sum, which wraps."""
+
+    def __init__(self, dtype: str, lanes: int) -> None:
+        shape = (2 + CHAINS, OPERAND_SETS, lanes)
+        self.operands: Array = np.random.default_rng(_SEED).integers(0, 2**32, shape, np.uint32)
+        left, right = self.operands[:2].view(np.int8).astype(np.int64)
+        self._dots = (left * right).reshape(OPERAND_SETS, lanes, -1).sum(axis=2)
+
+    def answer(self, passes: int) -> Array:
+        last: Array = self.operands[2:] + self._dots * passes * STEPS
+        return last.astype(np.uint32)
+
+
 class ComputeWorkload(Workload):
     unit = "op/s"
 
     def __init__(self, device: GridDevice, dtype: str) -> None:
+        self._device = device
         self._arithmetic = arithmetic = device.dialect.arithmetic[dtype]
         kernel = device.compile(compute_source(device.dialect, dtype), "multiply_add")
         self._launcher = Launcher(device, kernel, grid_for(device, kernel, shared_out=True))
         elements = CHAINS * self._launcher.grid.workers * arithmetic.lanes
-        self.ops_count = 2 * STEPS * elements
+        self.ops_count = 2 * STEPS * elements * (arithmetic.dot or 1)
         problem = FloatProblem if ELEMENT_TYPES[dtype].is_float else IntegerProblem
-        self._problem = problem(dtype, arithmetic.lanes)
+        self._problem = (DotProblem if arithmetic.dot else problem)(dtype, arithmetic.lanes)
         self._operands = to_device(device, self._problem.operands)
         self._results = to_device(device, np.zeros(elements, self._operands.dtype))
         # A short run, because a narrow float cannot count the steps of a long one. It also takes
@@ -104,7 +120,8 @@ class ComputeWorkload(Workload):
             "capability": self._arithmetic.capability.name,
             "instruction": self._arithmetic.instruction,
             "threads": self._launcher.threads,
-            "method": self._launcher.method(),
+            "method": self._launcher.method() | {"caveat": self._arithmetic.caveat},
+            **ceiling_fields(self._device.compute_ceiling(self._arithmetic)),
         }
 
     def close(self) -> None:

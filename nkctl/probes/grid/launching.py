@@ -9,12 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from nkctl.backends.contract import Argument, Kernel
-from nkctl.backends.contract.grid import GridDevice
+from nkctl.backends.contract.grid import GROUP_SIZE, GridDevice
 from nkctl.data.errors import UnsupportedError, WrongResultError
 
-# A multiple of every SIMD width, and small enough for any register file.
-_GROUP_SIZE = 256
-# Eight such groups are all that a multiprocessor holds at once.
+# Eight full groups are all that a multiprocessor holds at once.
 _GROUPS_A_UNIT = 8
 # The host also waits for the queue, so it sees more time than the device, but not this much more.
 _LEAST_SHARE_OF_HOST_TIME = 0.1
@@ -42,7 +40,7 @@ def grid_for(
         groups, size = limits.compute_units * (_GROUPS_A_UNIT if shared_out else 1), 1
     else:
         groups = limits.compute_units * _GROUPS_A_UNIT
-        size = min(_GROUP_SIZE, kernel.largest_group or limits.largest_group)
+        size = min(GROUP_SIZE, kernel.largest_group or limits.largest_group)
     if most_workers is not None:
         groups = max(1, min(groups, most_workers // size))
     return Grid(groups, size)

@@ -6,6 +6,7 @@ from nkctl.backends.contract.grid import GridDevice
 from nkctl.data.errors import UnsupportedError, UsageError
 from nkctl.data.units import format_bytes
 from nkctl.probes import windows
+from nkctl.probes.grid.ceilings import ceiling_fields
 from nkctl.probes.grid.latency import LatencyWorkload, link_bytes
 from nkctl.probes.grid.memory import WORKLOADS
 from nkctl.probes.grid.pool import Pool
@@ -93,6 +94,10 @@ class MemoryCases:
         self._pool.make_room(WORKLOADS[access].sides, window * slots, self._usable_bytes())
         workload = WORKLOADS[access](self._pool, lines, slots, cold)
         workload.facts = {"bytes": case.bytes or workload.ops_count}
+        if ceiling := self._device.memory_ceiling() if cold else None:
+            # A small window is not meant to fill the bus.
+            whole = ceiling if case.bytes is None else ceiling._replace(healthy_share=None)
+            workload.facts |= ceiling_fields(whole)
         # Some drivers finish compiling at the first launch.
         workload.run(1)
         return workload

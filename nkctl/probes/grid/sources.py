@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from nkctl.backends.contract.grid import Dialect, Parameter
+from nkctl.backends.contract.grid import Dialect, MatrixInstruction, Parameter
 from nkctl.data.dtypes import ELEMENT_TYPES
 
 # Enough independent chains for two units with a latency of 6, in 16 registers with the operands.
@@ -14,6 +14,9 @@ OPERAND_SETS = 64
 # A window is walked in this many parts at once, which keeps that many accesses in flight.
 PARTS = 4
 LOADS_A_PASS = 16
+# A round of tile products: each A with each B. A pass has this many rounds for each chain.
+PAIRS = (("a0", "b0"), ("a1", "b1"), ("a0", "b1"), ("a1", "b0"))
+ROUNDS = 4
 
 
 def count_source(dialect: Dialect) -> str:
@@ -30,6 +33,8 @@ def compute_source(dialect: Dialect, dtype: str) -> str:
     vector = arithmetic.type_name
 
     def step(chain: int) -> str:
+        if arithmetic.dot:
+            return arithmetic.multiply_add.format(a="addend", b="multiplier", c=f"x{chain}")
         addend = "addend" if ELEMENT_TYPES[dtype].is_float else f"x{(chain + 1) % CHAINS}"
         return arithmetic.multiply_add.format(a=f"x{chain}", b="multiplier", c=addend)
 
@@ -49,6 +54,45 @@ def compute_source(dialect: Dialect, dtype: str) -> str:
         Parameter("passes", "u32"),
     ]
     return dialect.program("multiply_add", parameters, _indented(lines))
+
+
+def matrix_source(dialect: Dialect, unit: MatrixInstruction) -> str:
+    """`operands` has the tiles a0, a1, b0 and b1, and `start` has each chain's first sums."""
+    a_size, b_size = unit.operand_elements
+    sum_size, chains = unit.m * unit.n, range(unit.chains)
+
+    def product(step: int, chain: int) -> str:
+        # Neighbouring products take different tiles, so the unit's inputs keep changing.
+        a, b = PAIRS[(step + chain) % len(PAIRS)]
+        return unit.multiply_add.format(a=a, b=b, c=f"c{chain}")
+
+    def result(chain: int) -> str:
+        return f"(results + (team * {unit.chains}u + {chain}u) * {sum_size}u)"
+
+    products = [product(step, k) for step in range(ROUNDS * len(PAIRS)) for k in chains]
+    lines = [
+        f"const u32 lane = worker % {unit.team}u, team = worker / {unit.team}u;",
+        *(unit.load_a.format(tile=f"a{i}", at=f"(operands + {i * a_size})") for i in (0, 1)),
+        *(
+            unit.load_b.format(tile=f"b{i}", at=f"(operands + {2 * a_size + i * b_size})")
+            for i in (0, 1)
+        ),
+        *(unit.load_sum.format(tile=f"c{k}", at=f"(start + {k * sum_size})") for k in chains),
+        unit.before_loop,
+        "for (u32 pass = 0; pass < passes; pass++) {",
+        *(f"    {line}" for line in (unit.before_pass, *products, unit.after_pass) if line),
+        "}",
+        *(unit.after_loop.format(tile=f"c{k}") for k in chains),
+        *(unit.store_sum.format(tile=f"c{k}", at=result(k)) for k in chains),
+    ]
+    parameters = [
+        Parameter("operands", unit.operand_type, "in"),
+        Parameter("start", unit.sum_type, "in"),
+        Parameter("results", unit.sum_type, "out"),
+        Parameter("passes", "u32"),
+    ]
+    kernel = dialect.kernel("multiply_tiles", parameters, _indented(list(filter(None, lines))))
+    return "\n\n".join(filter(None, [dialect.prelude, unit.definitions, kernel])) + "\n"
 
 
 def memory_source(dialect: Dialect, threads_take_turns: bool) -> str:
