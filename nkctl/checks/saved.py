@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import json
-import math
+import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from nkctl.data.errors import InputError
@@ -17,6 +17,10 @@ _LIMIT_BYTES = 2**30
 _SCHEMA = re.compile(r"nkctl\.([a-z-]+)/(\d{1,9})")
 _HOW_TO_SAVE = "save one with: nkctl bench --json -o FILE"
 _STATUSES = ("ok", "unsupported", "failed", "timeout")
+_VERDICTS = ("pass", "fail", "inconclusive")
+_UNITS = ("op/s", "B/s", "s")
+# No device gives a figure outside these, and ratios of figures inside them stay finite.
+_LEAST, _MOST = 1e-100, 1e100
 _FIGURES = ("value", "low", "high")
 
 # Exact types, so that true is no number. A field that may be null may be absent too.
@@ -30,26 +34,55 @@ _MAYBE_NUMBER: _Kind = (frozenset({int, float, _NULL}), "a number or null")
 _MAYBE_FLAG: _Kind = (frozenset({bool, _NULL}), "true, false or null")
 _MAYBE_LIST: _Kind = (frozenset({list, _NULL}), "a list")
 _MAYBE_OBJECT: _Kind = (frozenset({dict, _NULL}), "an object")
+_NUMBER: _Kind = (frozenset({int, float}), "a number")
+_WHOLE: _Kind = (frozenset({int}), "a whole number")
 
+_RUN_TEXTS = ("warnings", "selection", "unanswered")
 _RUN_FIELDS = {
-    **dict.fromkeys(("host", "version", "started"), _MAYBE_TEXT),
+    **dict.fromkeys(("host", "version", "started", "verdict", "inconclusive_as"), _MAYBE_TEXT),
     **dict.fromkeys(("quick", "interrupted"), _MAYBE_FLAG),
     **dict.fromkeys(("devices", "results"), _LIST),
-    "warnings": _MAYBE_LIST,
+    **dict.fromkeys((*_RUN_TEXTS, "checks"), _MAYBE_LIST),
 }
-_DEVICE_FIELDS = {"id": _TEXT, "name": _TEXT, "enabled": _MAYBE_OBJECT}
-_NUMBERS = (*_FIGURES, "best", "limit", "clock_hz", "ops_per_cycle", "ops_count")
+_CHECK_FIELDS = {
+    **dict.fromkeys(("name", "verdict", "reason"), _TEXT),
+    **dict.fromkeys(("severity", "device", "result", "cause"), _MAYBE_TEXT),
+}
+_DEVICE_FIELDS = {
+    **dict.fromkeys(("id", "name"), _TEXT),
+    **dict.fromkeys(("enabled", "condition", "error"), _MAYBE_OBJECT),
+    "memory_bytes": _MAYBE_WHOLE,
+    "duplicate_of": _MAYBE_TEXT,
+}
+_CONDITION_TEXTS = ("throttling", "limited_by")
+_CONDITION_FIELDS = {
+    **dict.fromkeys(_CONDITION_TEXTS, _MAYBE_LIST),
+    **dict.fromkeys(("ecc_uncorrected", "ecc_corrected", "base_clock_hz"), _MAYBE_NUMBER),
+    **dict.fromkeys(("pcie_width", "pcie_max_width"), _MAYBE_NUMBER),
+}
+_MEASURES = (*_FIGURES, "best", "limit", "healthy_min", "clock_hz", "ops_per_cycle")
+_NUMBERS = (*_MEASURES, "ops_count", "threads", "bytes")
 _RESULT_FIELDS = {
     **dict.fromkeys(("id", "device", "probe", "status", "unit"), _TEXT),
     **dict.fromkeys(("dtype", "capability", "instruction", "access"), _MAYBE_TEXT),
-    **dict.fromkeys(("reason", "limit_basis"), _MAYBE_TEXT),
+    **dict.fromkeys(("reason", "cause", "limit_basis"), _MAYBE_TEXT),
     **dict.fromkeys(("threads", "bytes", "method_version"), _MAYBE_WHOLE),
-    **dict.fromkeys(_NUMBERS, _MAYBE_NUMBER),
+    **dict.fromkeys((*_MEASURES, "ops_count"), _MAYBE_NUMBER),
     **dict.fromkeys(("settled", "verified"), _MAYBE_FLAG),
-    "samples": _MAYBE_LIST,
+    **dict.fromkeys(("samples", "cores", "disturbances", "attempts"), _MAYBE_LIST),
     "method": _MAYBE_OBJECT,
 }
-_HOST_FIELDS = {"name": _TEXT, "status": _TEXT, "reason": _MAYBE_TEXT, "report": _MAYBE_OBJECT}
+_CORE_FIELDS = {
+    **dict.fromkeys(("cpu", "core"), _WHOLE),
+    **dict.fromkeys((*_FIGURES, "clock_hz", "speed_rank"), _NUMBER),
+}
+_DISTURBANCE_FIELDS = {"cause": _TEXT, "text": _TEXT, "could_cost": _NUMBER}
+_HOST_FIELDS = {
+    **dict.fromkeys(("name", "status"), _TEXT),
+    **dict.fromkeys(("reason", "verdict"), _MAYBE_TEXT),
+    "exit_code": _MAYBE_WHOLE,
+    "report": _MAYBE_OBJECT,
+}
 
 
 class _Flaw(Exception):
@@ -73,21 +106,30 @@ def load_runs(path: str) -> list[Run]:
 def load_report(path: str) -> dict[str, Any]:
     """A checked `nkctl.bench/1` report: one run, or `hosts` with a run or null for each."""
     source = source_name(path)
-    report = parse_json(read_text(path, _LIMIT_BYTES), source)
+    report = parse_json(read_text(path, _limit_for(path)), source)
     if not isinstance(report, dict) or "hosts" not in report:
         return check_run(report, source)
+    check_schema(report, "bench", source)
+    if not isinstance(report["hosts"], list) or not report["hosts"]:
+        raise InputError(source, "hosts must be a list of at least one host")
+    for index, row in enumerate(report["hosts"]):
+        check_host_row(row, index, source)
+    return report
+
+
+def _limit_for(path: str) -> int:
+    """A read reserves its whole limit, which a job with `ulimit -v` may not have."""
+    size = os.path.getsize(path) if os.path.isfile(path) else 0
+    return min(_LIMIT_BYTES, size or _LIMIT_BYTES)
+
+
+def check_host_row(row: Any, index: int, source: str) -> None:
     try:
-        check_schema(report, "bench", source)
-        _check_fields(report, {"hosts": _LIST}, "")
-        for index, row in enumerate(report["hosts"]):
-            _check_fields(row, _HOST_FIELDS, f"hosts[{index}]")
-            if row["status"] == "ok" or row.get("report") is not None:
-                check_run(row.get("report"), f"{source}: host {row['name']}")
+        _check_fields(row, _HOST_FIELDS, f"hosts[{index}]")
     except _Flaw as flaw:
         raise InputError(source, str(flaw)) from None
-    if not report["hosts"]:
-        raise InputError(source, "has no hosts")
-    return report
+    if row["status"] == "ok" or row.get("report") is not None:
+        check_run(row.get("report"), f"{source}: host {row['name']}", may_be_empty=True)
 
 
 def parse_json(text: str, source: str) -> Any:
@@ -133,14 +175,24 @@ def check_schema(value: Any, kind: str, source: str) -> None:
         raise InputError(source, cause)
 
 
-def check_run(value: Any, source: str) -> Run:
-    """`value` itself, once it is known to be one machine's run. Unknown fields stay."""
+def check_run(value: Any, source: str, *, may_be_empty: bool = False) -> Run:
+    """`value` itself, once it is known to be one machine's run. Unknown fields stay.
+
+    A host's run `may_be_empty`: its rules may name no probe, or its only device may have hung.
+    """
     check_schema(value, "bench", source)
     if "hosts" in value:
         raise InputError(source, "is a report of several hosts, where one run is needed")
     try:
         _check_fields(value, _RUN_FIELDS, "")
-        _check_texts(value.get("warnings"), "warnings")
+        if not value["results"] and not may_be_empty:
+            raise _Flaw("has no results")
+        for name in _RUN_TEXTS:
+            _check_texts(value.get(name), name)
+        _check_choice(value.get("verdict") or "pass", _VERDICTS, "verdict")
+        for index, check in enumerate(value.get("checks") or ()):
+            _check_fields(check, _CHECK_FIELDS, f"checks[{index}]")
+            _check_choice(check["verdict"], _VERDICTS, f"checks[{index}].verdict")
         _check_results(value["results"], _check_devices(value["devices"]))
     except _Flaw as flaw:
         raise InputError(source, str(flaw)) from None
@@ -156,6 +208,12 @@ def _check_devices(devices: list[Any]) -> set[str]:
         if device.get("enabled") is not None:
             _check_fields(device["enabled"], {"names": _LIST}, f"{place}.enabled")
             _check_texts(device["enabled"]["names"], f"{place}.enabled.names")
+        if device.get("error") is not None:
+            _check_fields(device["error"], {"kind": _TEXT, "message": _TEXT}, f"{place}.error")
+        if condition := device.get("condition"):
+            _check_fields(condition, _CONDITION_FIELDS, f"{place}.condition")
+            for name in _CONDITION_TEXTS:
+                _check_texts(condition.get(name), f"{place}.condition.{name}")
         if device["id"] in ids:
             raise _Flaw(f"{place} repeats the device {device['id']}")
         ids.add(device["id"])
@@ -163,40 +221,57 @@ def _check_devices(devices: list[Any]) -> set[str]:
 
 
 def _check_results(results: list[Any], device_ids: set[str]) -> None:
-    if not results:
-        raise _Flaw("has no results")
     seen = set()
     for index, entry in enumerate(results):
         place = f"results[{index}]"
-        _check_fields(entry, _RESULT_FIELDS, place)
-        if entry["status"] not in _STATUSES:
-            known = ", ".join(_STATUSES)
-            raise _Flaw(f"{place}.status must be one of {known}, not {_shown(entry['status'])}")
+        _check_result(entry, place)
+        for number, attempt in enumerate(entry.get("attempts") or ()):
+            _check_result(attempt, f"{place}.attempts[{number}]")
         if entry["device"] not in device_ids:
             raise _Flaw(f"{place}.device is {_shown(entry['device'])}, which is not in devices")
         key = (entry["device"], entry["id"])
         if key in seen:
             raise _Flaw(f"{place} repeats {entry['id']} on {entry['device']}")
         seen.add(key)
+
+
+def _check_result(entry: Any, place: str) -> None:
+    _check_fields(entry, _RESULT_FIELDS, place)
+    _check_choice(entry["status"], _STATUSES, f"{place}.status")
+    _check_choice(entry["unit"], _UNITS, f"{place}.unit")
+    _check_range(entry, _NUMBERS, place)
+    for sample in entry.get("samples") or ():
+        if type(sample) not in (float, int) or not 0 <= sample < _MOST:
+            raise _Flaw(f"{place}.samples must hold seconds, not {_shown(sample)}")
+    for index, disturbance in enumerate(entry.get("disturbances") or ()):
+        _check_fields(disturbance, _DISTURBANCE_FIELDS, f"{place}.disturbances[{index}]")
+        _check_range(disturbance, ("could_cost",), f"{place}.disturbances[{index}]")
+    for index, core in enumerate(entry.get("cores") or ()):
+        _check_fields(core, _CORE_FIELDS, f"{place}.cores[{index}]")
+        _check_range(core, ("clock_hz",), f"{place}.cores[{index}]")
+        _check_figures(core, f"{place}.cores[{index}]")
+    if entry["status"] == "ok":
         _check_figures(entry, place)
 
 
-def _check_figures(entry: dict[str, Any], place: str) -> None:
-    for name in _NUMBERS:
-        number = entry.get(name)
-        if number is not None and not 0 <= number < 1e300:
+def _check_range(value: dict[str, Any], names: Sequence[str], place: str) -> None:
+    for name in names:
+        number = value.get(name)
+        if number is not None and not 0 <= number < _MOST:
             raise _Flaw(f"{place}.{name} must be a finite number from 0, not {_shown(number)}")
-    for sample in entry.get("samples") or ():
-        if type(sample) not in (float, int) or not 0 <= sample < math.inf:
-            raise _Flaw(f"{place}.samples must hold seconds, not {_shown(sample)}")
-    if entry["status"] != "ok":
-        return
+
+
+def _check_figures(measured: dict[str, Any], place: str) -> None:
     for name in _FIGURES:
-        if not entry.get(name):
-            found = _shown(entry.get(name))
-            raise _Flaw(f"{place}.{name} must be above 0 where status is ok, not {found}")
-    if entry["low"] > entry["high"]:
+        if not _LEAST < (measured.get(name) or 0) < _MOST:
+            raise _Flaw(f"{place}.{name} must be above 0, not {_shown(measured.get(name))}")
+    if measured["low"] > measured["high"]:
         raise _Flaw(f"{place}.low is above {place}.high")
+
+
+def _check_choice(text: str, choices: Sequence[str], place: str) -> None:
+    if text not in choices:
+        raise _Flaw(f"{place} must be one of {', '.join(choices)}, not {_shown(text)}")
 
 
 def _check_fields(value: Any, kinds: Mapping[str, _Kind], place: str) -> None:

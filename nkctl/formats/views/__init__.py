@@ -59,6 +59,10 @@ Block = Text | Verbatim | Table | Bars
 
 
 def blocks_of(report: Report) -> list[Block]:
+    if "hosts" in report.body:
+        from nkctl.formats.views.hosts import host_blocks
+
+        return host_blocks(report)
     module = import_module(f"nkctl.formats.views.{report.kind.replace('-', '_')}")
     blocks: list[Block] = module.view(report.body)
     return blocks

@@ -1,0 +1,194 @@
+"""Among many runs, the devices that are unlike the others of their model."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from statistics import NormalDist, median
+from typing import Any
+
+from nkctl.checks.bounds import Bounds, judge_attempt
+from nkctl.checks.identity import why_conditions_differ
+from nkctl.checks.population import Population, Series, Subject, Unmeasured
+from nkctl.checks.verdicts import Check
+
+Entry = dict[str, Any]
+
+# Of two that differ, neither is the odd one.
+FEWEST_PEERS = 3
+# The median absolute deviation of a normal distribution, in standard deviations.
+_MAD_PER_SIGMA = 0.6745
+# Iglewicz and Hoaglin's limit for a modified z-score.
+_FEWEST_SIGMAS = 3.5
+# The chance that a healthy fleet of any size shows a false outlier, were its scatter normal.
+_FALSE_ALARM = 0.01
+# A fleet that scatters so much that this factor hides in it cannot show its outliers.
+_BLIND_FACTOR = 1.5
+_NOT_RUN = Unmeasured(False, "it was not run")
+
+
+def check(name: str, verdict: str, reason: str, **fields: Any) -> Entry:
+    """A check as a judged run has them, with the `host` that it is about."""
+    return {**Check(name, verdict, reason).to_json(), "host": None, **fields}
+
+
+class OutlierSearch:
+    """`checks` has a pass for each group that is alike, and an entry for all that stands out."""
+
+    def __init__(self, population: Population, names: Sequence[str], tolerance: float) -> None:
+        self._population, self._names, self._tolerance = population, names, tolerance
+        figures = sum(
+            len(series.members)
+            for subject in population.subjects.values()
+            for series in subject.series.values()
+        )
+        self._sigmas = max(_FEWEST_SIGMAS, -NormalDist().inv_cdf(_FALSE_ALARM / max(1, figures)))
+        self.groups: list[Entry] = []
+        self.checks: list[Entry] = [*self._lost_devices()]
+        for model in population.members_of:
+            self.checks += self._judge_model(model)
+        for (model, result), subject in population.subjects.items():
+            self.checks += self._judge_unmeasured(model, result, subject)
+            if len(population.members_of[model]) >= FEWEST_PEERS:
+                self.checks += self._judge_measured(result, subject)
+
+    def _about(self, member: int, topic: str, verdict: str, reason: str, **fields: Any) -> Entry:
+        run, device = self._population.members[member]
+        return check(topic, verdict, reason, host=self._names[run], device=device.id, **fields)
+
+    def _lost_devices(self) -> Iterator[Entry]:
+        """Each run against the commonest kind of machine that has the same first device."""
+        usual: dict[str, tuple[Counter[str], int]] = {}
+        for models, runs in self._population.kinds():
+            counts = Counter(models)
+            expected, peers = usual.setdefault(models[0], (counts, len(runs)))
+            if counts - expected or len(runs) >= peers:
+                continue
+            for model in expected - counts:
+                # With none left it may be another kind of machine, and several such surely are.
+                if not counts[model] and len(runs) >= FEWEST_PEERS:
+                    continue
+                verdict = "fail" if counts[model] else "inconclusive"
+                reason = f"has {counts[model]} of {model}, where most have {expected[model]}"
+                for run in runs:
+                    yield check("devices", verdict, reason, host=self._names[run])
+
+    def _judge_model(self, model: str) -> Iterator[Entry]:
+        members = self._population.members_of[model]
+        usual = self._population.usual_capabilities(model)
+        measured = any(model == subject_model for subject_model, _ in self._population.subjects)
+        for member in members:
+            device = self._population.members[member].device
+            if device.error:
+                yield self._about(member, "device", "fail", f"not usable: {device.error}")
+            if measured and len(members) < FEWEST_PEERS:
+                reason = f"only {len(members)} of {model}, and it takes {FEWEST_PEERS} to compare"
+                yield self._about(member, "peers", "inconclusive", reason, cause="not-comparable")
+            if lost := [name for name in usual if name not in device.capabilities]:
+                reason = f"lacks {', '.join(lost)}, which most of {model} have"
+                yield self._about(member, "capabilities", "fail", reason)
+
+    def _judge_unmeasured(self, model: str, result: str, subject: Subject) -> Iterator[Entry]:
+        for member, (is_fault, reason) in subject.unmeasured.items():
+            if is_fault:
+                yield self._about(member, result, "fail", reason, result=result)
+        members = self._population.members_of[model]
+        if 2 * sum(len(series.members) for series in subject.series.values()) <= len(members):
+            return
+        measured = {member for series in subject.series.values() for member in series.members}
+        for member in members:
+            is_fault, reason = subject.unmeasured.get(member, _NOT_RUN)
+            if member not in measured and not is_fault:
+                reason = f"not measured, unlike on most: {reason}"
+                fields = {"result": result, "cause": "unmatched"}
+                yield self._about(member, result, "inconclusive", reason, **fields)
+
+    def _judge_measured(self, result: str, subject: Subject) -> Iterator[Entry]:
+        ordered = subject.largest_first()
+        for series in ordered:
+            usual = ordered[0]
+            unlike = why_conditions_differ(
+                series.conditions, usual.conditions, series.quick, usual.quick
+            )
+            if len(series.members) >= FEWEST_PEERS:
+                yield from self._judge_series(result, series, unlike)
+                continue
+            reason = f"not comparable: {unlike}" if unlike else "too few measured it this way"
+            fields = {"result": result, "cause": "not-comparable"}
+            for member in series.members:
+                yield self._about(member, result, "inconclusive", reason, **fields)
+
+    def _judge_series(self, result: str, series: Series, unlike: str | None) -> Iterator[Entry]:
+        middle = median(series.values)
+        is_time = series.conditions.unit == "s"
+        # Logarithms of speed against the median, so that half and double are equally far.
+        direction = -1 if is_time else 1
+        offsets = [direction * (math.log(value) - math.log(middle)) for value in series.values]
+        sigma = median(map(abs, offsets)) / _MAD_PER_SIGMA
+        allowed = direction * -math.log(1 - direction * self._tolerance)
+        margin = max(allowed, self._sigmas * sigma)
+        odd = [index for index, offset in enumerate(offsets) if abs(offset) > margin]
+        for index in odd:
+            yield self._outlier(result, series, index, middle, margin)
+        group = self._group(result, series, middle, sigma, unlike)
+        self.groups.append(group)
+        name = f"{result} on {series.conditions.model}" + (f", {unlike}" if unlike else "")
+        hidden = any(-margin <= offset < -allowed for offset in offsets)
+        if hidden and margin > math.log(_BLIND_FACTOR):
+            span = max(series.values) / min(series.values)
+            reason = f"too scattered to show outliers: the fastest is {span:.1f} times the slowest"
+            yield check(name, "inconclusive", reason, result=result, cause="noise")
+        else:
+            within = abs(math.expm1(-direction * min(margin, 100)))
+            reason = (
+                f"{len(offsets) - len(odd)} of {len(offsets)} within {within:.0%} of the median"
+            )
+            yield check(name, "pass", reason, result=result)
+
+    def _outlier(
+        self, result: str, series: Series, index: int, middle: float, margin: float
+    ) -> Entry:
+        member, value = series.members[index], series.values[index]
+        figures = {"value": value, "low": series.lows[index], "high": series.highs[index]}
+        entry = {**series.example, **figures, "disturbances": series.disturbances.get(member)}
+        if value < middle:
+            side, bounds = "below", Bounds(least=middle * math.exp(-margin))
+        else:
+            side, bounds = "above", Bounds(most=middle * math.exp(margin))
+        verdict, how, cause = judge_attempt(entry, bounds)
+        is_slow = (value > middle) == (series.conditions.unit == "s")
+        reason = f"{abs(value / middle - 1):.0%} {side} the median of {len(series.members)}"
+        reason += f": {how}" if is_slow else ", which is suspiciously fast"
+        return self._about(
+            member,
+            result,
+            verdict,
+            reason,
+            severity="error" if is_slow else "warn",
+            result=result,
+            cause=cause,
+            value=value,
+            median=middle,
+        )
+
+    def _group(
+        self, result: str, series: Series, middle: float, sigma: float, unlike: str | None
+    ) -> Entry:
+        def extreme(value: float) -> Entry:
+            run, device = self._population.members[series.members[series.values.index(value)]]
+            return {"host": self._names[run], "device": device.id, "value": value}
+
+        ends = [min(series.values), max(series.values)]
+        slowest, fastest = reversed(ends) if series.conditions.unit == "s" else ends
+        return {
+            "model": series.conditions.model,
+            "id": result,
+            **{key: series.example.get(key) for key in ("probe", "dtype", "unit", "threads")},
+            "unlike_most": unlike,
+            "count": len(series.members),
+            "median": middle,
+            "spread": sigma,
+            "slowest": extreme(slowest),
+            "fastest": extreme(fastest),
+        }

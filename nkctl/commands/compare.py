@@ -1,0 +1,83 @@
+"""`nkctl compare`."""
+
+from __future__ import annotations
+
+import os
+
+import click
+
+from nkctl.commands.options import emits_report
+from nkctl.data.errors import UsageError
+from nkctl.data.report import Report
+from nkctl.files.output import check_writable, write_atomically
+from nkctl.formats import Screen, render
+
+
+@click.command(short_help="Show two runs' differences, or the outliers among many.")
+@click.argument("paths", nargs=-1, required=True, metavar="FILE_OR_FOLDER...", type=click.Path())
+@click.option(
+    "--tolerance",
+    metavar="PERCENT",
+    help="The smallest difference that counts. Default: 3% for two runs, 10% for more.",
+)
+@click.option(
+    "--save-baseline",
+    "baseline_path",
+    metavar="FILE",
+    help="Write the median machine to FILE, for nkctl bench --baseline.",
+)
+@emits_report
+def compare(paths: tuple[str, ...], tolerance: str | None, baseline_path: str | None) -> Report:
+    """Compare runs that nkctl bench --json saved, with or without --hosts.
+
+    Two runs give each result's change, and whether it is more than noise. More give the devices
+    that are unlike the others of their model, and exit 1 if one is clearly slow or lacks something.
+    A folder stands for every .json file under it, and - for standard input.
+
+    \b
+    Examples:
+      nkctl compare before.json after.json
+      nkctl compare results/ --save-baseline h100.json
+    """
+    from nkctl.checks.compare import Comparison
+    from nkctl.checks.fleet_baseline import fleet_baseline
+
+    fraction = None if tolerance is None else _fraction(tolerance)
+    output = click.get_current_context().params["output"]
+    if baseline_path is not None:
+        _check_baseline_path(baseline_path, output)
+    comparison = Comparison(paths)
+    report = comparison.report(fraction)
+    sources = {run["source"] for run in report.body["runs"]}
+    _keep_the_runs(sources, {"--save-baseline": baseline_path, "-o": output})
+    if baseline_path is not None:
+        baseline = fleet_baseline(comparison.population)
+        write_atomically(baseline_path, render(baseline, "json", Screen()).encode())
+        report.body["baseline"] = {"path": baseline_path, **baseline.body["fleet"]}
+        report.warnings += baseline.warnings
+    return report
+
+
+def _fraction(text: str) -> float:
+    from nkctl.data.units import parse_quantity
+
+    fraction = parse_quantity(text, "%").value
+    if fraction >= 1:
+        raise UsageError(f"--tolerance must be below 100%, not {text}")
+    return fraction
+
+
+def _check_baseline_path(path: str, output: str | None) -> None:
+    if path == "-":
+        raise UsageError("--save-baseline needs a file; standard output holds the comparison")
+    if output and os.path.realpath(output) == os.path.realpath(path):
+        raise UsageError(f"--save-baseline and -o both name {path}")
+    check_writable(path)
+
+
+def _keep_the_runs(sources: set[str], targets: dict[str, str | None]) -> None:
+    for flag, path in targets.items():
+        if not path or not os.path.isfile(path):
+            continue
+        if any(os.path.isfile(source) and os.path.samefile(source, path) for source in sources):
+            raise UsageError(f"{flag} would overwrite {path}, which is one of the runs")
