@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from nkctl.commands.hosts import runs_on_hosts
 from nkctl.commands.options import device_option, emits_report
 from nkctl.data.errors import UsageError
 from nkctl.data.report import Report
@@ -51,6 +52,7 @@ def _dump_is_json(command: Callable[..., int]) -> Callable[..., int]:
 @click.argument("more_files", nargs=-1, metavar="")
 @_dump_is_json
 @emits_report
+@runs_on_hosts
 def caps(
     device_names: tuple[str, ...],
     require: tuple[str, ...],

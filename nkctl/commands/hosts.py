@@ -1,0 +1,50 @@
+"""`--hosts` and its companions. Nothing more is imported until one of them is given."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from nkctl.data.errors import UsageError
+from nkctl.data.report import Report
+
+_COMPANIONS = ("via", "remote_command", "ssh_options", "srun_options", "host_timeout", "fanout")
+
+
+def runs_on_hosts(make_report: Callable[..., Report]) -> Callable[..., Report]:
+    """Goes directly on the command's function, so that the options which shape output stay here."""
+
+    @click.option(
+        "--hosts",
+        "host_patterns",
+        multiple=True,
+        metavar="NAMES",
+        help="Run on these machines, such as 'gpu[01-64]', and not on this one.",
+    )
+    @click.option(
+        "--via",
+        type=click.Choice(["ssh", "slurm"], case_sensitive=False),
+        help="How to reach the hosts. Default: ssh.",
+    )
+    @click.option("--remote-command", metavar="CMD", help="What starts nkctl on a host.")
+    @click.option("--ssh-options", metavar="OPTS", help="Such as '-p 2222 -l admin'.")
+    @click.option("--srun-options", metavar="OPTS", help="Such as '-p gpu -A lab'.")
+    @click.option("--host-timeout", metavar="TIME", help="Give up on a host after, say, 90s.")
+    @click.option(
+        "--fanout", type=click.IntRange(min=1), metavar="N", help="Hosts at once. Default: 64."
+    )
+    @functools.wraps(make_report)
+    def here_or_there(host_patterns: tuple[str, ...], **options: Any) -> Report:
+        given = {name: value for name in _COMPANIONS if (value := options.pop(name)) is not None}
+        if host_patterns:
+            from nkctl.commands.hosts_request import report_of_hosts
+
+            return report_of_hosts(host_patterns, options, **given)
+        if given:
+            raise UsageError(f"--{next(iter(given)).replace('_', '-')} needs --hosts")
+        return make_report(**options)
+
+    return here_or_there

@@ -1,0 +1,143 @@
+"""From a command line with `--hosts` to the command for each host, and on to the report."""
+
+from __future__ import annotations
+
+import json
+import shlex
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import click
+from click.core import ParameterSource
+
+from nkctl.commands.progress import progress_bar
+from nkctl.data.errors import UnavailableError, UsageError
+from nkctl.data.report import Report
+from nkctl.data.units import parse_quantity
+from nkctl.fleet.transports import Slurm, Ssh, Transport
+
+if TYPE_CHECKING:
+    from nkctl.checks.gate import Gate
+
+# How long each command may run on a host, where the user has set no limit.
+_USUAL_SECONDS = {"caps": 50, "devices": 50, "bench": 900}
+_VERIFY_SECONDS = 170
+_LONGEST_SECONDS = 7 * 24 * 3600
+# Linux takes no longer argument, and ssh passes the whole command as one.
+_LONGEST_COMMAND = 120 * 1024
+# They read or make something that is this machine's alone.
+_ONLY_HERE = ("--from", "--dump", "--emit", "--target", "--gate")
+# These are settled here. A host gets the gate that they make, and needs none of their files.
+_CENTRAL = ("check", "baseline", "tolerance", "health", "inconclusive", "timeout", "flags")
+
+
+def report_of_hosts(
+    patterns: Sequence[str],
+    options: dict[str, Any],
+    *,
+    via: str = "ssh",
+    remote_command: str = "nkctl",
+    ssh_options: str | None = None,
+    srun_options: str | None = None,
+    host_timeout: str | None = None,
+    fanout: int = 64,
+) -> Report:
+    """`options` are the command's own, as Click read them."""
+    try:
+        from nkctl.fleet.names import expand_hosts
+        from nkctl.fleet.report import fleet_report
+        from nkctl.fleet.run import Fleet, ask_hosts
+    except ImportError as error:
+        raise UnavailableError(
+            f"--hosts needs ClusterShell, on Linux or macOS ({error}); "
+            "install it with: pip install 'nkctl[fleet]'"
+        ) from None
+
+    context = click.get_current_context()
+    kind = str(context.command.name)
+    if not remote_command.strip():
+        raise UsageError("--remote-command is empty; give the command that starts nkctl on a host")
+    hosts = expand_hosts(patterns)
+    words, operands = _own_arguments(context, options)
+    transport = _transport(via, ssh_options, srun_options)
+    seconds, own_seconds = _time_limits(kind, options, host_timeout, transport)
+    gate = None
+    if kind == "bench":
+        from nkctl.commands.bench_request import read_gate
+
+        gate = read_gate(options)
+        words += [f"--timeout={own_seconds:.3f}s", *([_gate_argument(gate)] if gate else [])]
+    fleet = Fleet(hosts, transport, remote_command.strip(), seconds, fanout)
+    with progress_bar() as progress:
+        rows, interrupted = ask_hosts(fleet, kind, [*words, *operands], progress)
+    report = fleet_report(kind, rows, gate.judge if gate else None, interrupted)
+    if options.get("flags"):
+        from nkctl.fleet.flags import add_common_flags
+
+        add_common_flags(report)
+    return report
+
+
+def _transport(via: str, ssh_options: str | None, srun_options: str | None) -> Transport:
+    if via == "ssh":
+        if srun_options is not None:
+            raise UsageError("--srun-options needs --via slurm")
+        return Ssh(ssh_options)
+    if ssh_options is not None:
+        raise UsageError("--via slurm does not use ssh; srun's options go in --srun-options")
+    return Slurm(srun_options)
+
+
+def _time_limits(
+    kind: str, options: dict[str, Any], host_timeout: str | None, transport: Transport
+) -> tuple[float, float]:
+    """When to give up on a host, and the shorter time in which its command should end by itself.
+
+    A bench that keeps its own limit names the probe that hung, and leaves nothing running.
+    """
+    own: float = _VERIFY_SECONDS if options.get("verify") else _USUAL_SECONDS[kind]
+    timeout = options.get("timeout")
+    if timeout is not None:
+        own = _seconds("--timeout", timeout)
+    if host_timeout is None:
+        return own + transport.start_seconds, own
+    seconds = _seconds("--host-timeout", host_timeout)
+    room = max(seconds - transport.start_seconds, seconds / 2)
+    return seconds, room if timeout is None else min(own, room)
+
+
+def _seconds(flag: str, text: str) -> float:
+    seconds = parse_quantity(text, "s").value
+    if not 0.01 <= seconds <= _LONGEST_SECONDS:
+        raise UsageError(f"{flag} must be from 10 ms to a week, not {text}")
+    return seconds
+
+
+def _gate_argument(gate: Gate) -> str:
+    argument = f"--gate={json.dumps(gate.to_json(), separators=(',', ':'))}"
+    if len(shlex.quote(argument)) > _LONGEST_COMMAND:
+        raise UsageError(
+            "the rules and the baseline are too long to send to a host; measure with --hosts and "
+            "-o FILE, then judge with: nkctl bench --from FILE"
+        )
+    return argument
+
+
+def _own_arguments(context: click.Context, options: dict[str, Any]) -> tuple[list[str], list[str]]:
+    """The options that the user typed, and the operands, as words that cannot be misread."""
+    words: list[str] = []
+    operands: list[str] = []
+    for parameter in context.command.params:
+        name, flag = str(parameter.name), max(parameter.opts, key=len)
+        if name not in options or context.get_parameter_source(name) != ParameterSource.COMMANDLINE:
+            continue
+        if flag in _ONLY_HERE:
+            raise UsageError(f"{flag} runs nothing on other machines, so it cannot go with --hosts")
+        if name in _CENTRAL:
+            continue
+        values = options[name] if isinstance(options[name], tuple) else [options[name]]
+        if isinstance(parameter, click.Argument):
+            operands += values
+        else:
+            words += [flag if value is True else f"{flag}={value}" for value in values]
+    return words, ["--", *operands] if operands else []

@@ -1,0 +1,1 @@
+"""The same command on many hosts, and their answers as one report."""

@@ -1,0 +1,153 @@
+"""From whatever a host sent back to its row in the report. Nothing that it sends can raise."""
+
+from __future__ import annotations
+
+import json
+import math
+import re
+from typing import Any
+
+from nkctl.checks.saved import check_run, check_schema
+from nkctl.data.errors import ExitCode, InputError
+from nkctl.data.report import Report
+from nkctl.data.units import format_bytes
+from nkctl.fleet.engine import MOST_OUTPUT_BYTES, Reply
+from nkctl.fleet.report import Row, how_it_ended
+from nkctl.fleet.transports import Transport
+from nkctl.formats import Screen, render
+from nkctl.formats.views import Table, Text, blocks_of
+
+# Shell start-up files and module systems print around a command's own output.
+_REPORT_START = re.compile(r'\{\s*"schema"\s*:')
+_CHATTER = re.compile(
+    r"Warning: Permanently added|Connection to \S+ port \d+ timed out"
+    r"|srun: error: \S+ task 0: Exited|srun: job \d+ (queued|has been allocated)"
+)
+_LONGEST_REASON = 300
+_MOST_DEPTH = 32
+_COMMAND_NOT_FOUND = 127
+
+
+class _Garbled(Exception):
+    """Why some output is not a report."""
+
+
+def absent_row(name: str, status: str, reason: str, exit_code: int | None = None) -> Row:
+    """A host that gave no report."""
+    printable = "".join(c if c.isprintable() else "?" for c in reason)
+    if len(printable) > _LONGEST_REASON:
+        printable = f"{printable[: _LONGEST_REASON - 3]}..."
+    return _row(name, status, printable, exit_code, None)
+
+
+def _row(name: str, status: str, reason: str | None, exit_code: int | None, report: Any) -> Row:
+    return {
+        "name": name,
+        "status": status,
+        "reason": reason,
+        "exit_code": exit_code,
+        "report": report,
+    }
+
+
+def read_reply(reply: Reply, kind: str, transport: Transport, seconds: float) -> Row:
+    """A whole report counts however its command ended."""
+    text = reply.output.decode(errors="replace")
+    try:
+        value = _find_report(text)
+        if value is None:
+            return absent_row(reply.host, *_why_none(reply, transport, seconds), reply.exit_code)
+        if value["schema"] == "nkctl.error/1":
+            return absent_row(reply.host, "error", _error_message(value), reply.exit_code)
+        _check(value, kind)
+    except _Garbled as flaw:
+        if reply.timed_out:
+            return absent_row(reply.host, "timeout", f"its report stopped short for {seconds:g} s")
+        return absent_row(reply.host, "garbled", f"its report {flaw}", reply.exit_code)
+    return _row(reply.host, "ok", None, reply.exit_code, value)
+
+
+def _find_report(text: str) -> dict[str, Any] | None:
+    start = _REPORT_START.search(text)
+    if start is None:
+        return None
+    decoder = json.JSONDecoder(parse_float=_finite, parse_constant=_finite)
+    try:
+        value: dict[str, Any] = decoder.raw_decode(text, start.start())[0]
+    except (ValueError, RecursionError) as error:
+        raise _Garbled(f"is cut short, or is not valid JSON: {error}") from None
+    return value
+
+
+def _finite(digits: str) -> float:
+    number = float(digits)
+    if not math.isfinite(number):
+        raise _Garbled(f"holds {digits}, which is not a figure")
+    return number
+
+
+def _error_message(value: dict[str, Any]) -> str:
+    error = value.get("error")
+    return str(error.get("message")) if isinstance(error, dict) else "an error with no message"
+
+
+def _check(value: dict[str, Any], kind: str) -> None:
+    try:
+        check_schema(value, kind, "")
+        if kind == "bench":
+            check_run(value, "", may_be_empty=True)
+    except InputError as error:
+        raise _Garbled(f"is refused: {error.cause}") from None
+    if not _is_sound(value, kind):
+        raise _Garbled(f"does not have the fields of nkctl {kind}")
+
+
+def _is_sound(value: dict[str, Any], kind: str) -> bool:
+    """Drawn once alone, so that one host's odd report cannot break the drawing of them all."""
+    try:
+        texts = [*value["warnings"], *(d[key] for d in value["devices"] for key in ("id", "name"))]
+        report = Report(kind, value)
+        for format_name in ("csv", "prometheus", "brief"):
+            render(report, format_name, Screen())
+        for block in blocks_of(report):
+            if isinstance(block, Table):
+                cells = [cell for row in block.rows for cell in row]
+                texts += [cell.text if isinstance(cell, Text) else cell for cell in cells]
+    except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError):
+        return False
+    return (
+        all(isinstance(text, str) for text in texts)
+        and value.get("verdict") in (None, "pass", "fail", "inconclusive")
+        and not value.keys() & {"hosts", "error"}
+        and _is_shallow(value, _MOST_DEPTH)
+    )
+
+
+def _is_shallow(value: dict[str, Any] | list[Any], levels: int) -> bool:
+    items = value.values() if isinstance(value, dict) else value
+    inner = (item for item in items if isinstance(item, dict | list))
+    return levels > 0 and all(_is_shallow(item, levels - 1) for item in inner)
+
+
+def _why_none(reply: Reply, transport: Transport, seconds: float) -> tuple[str, str]:
+    """The status and the reason of a host whose output holds no report."""
+    errors = reply.errors.decode(errors="replace")
+    said = _last_words(errors)
+    if reply.flooded:
+        return "garbled", f"sent more than {format_bytes(MOST_OUTPUT_BYTES)}, and no report"
+    if reply.timed_out:
+        return "timeout", f"no report within {seconds:g} s" + (f"; it said: {said}" if said else "")
+    if status := transport.own_failure(reply.exit_code or 0, errors):
+        return status, said or f"{transport.program} failed"
+    if reply.exit_code == _COMMAND_NOT_FOUND:
+        return "error", f"{said or 'command not found'}; give nkctl's path with --remote-command"
+    if reply.exit_code != ExitCode.OK:
+        return "error", how_it_ended(reply.exit_code) + (f": {said}" if said else "")
+    sent = _last_words(reply.output[-1000:].decode(errors="replace"))
+    return "garbled", f"sent no report, but: {sent}" if sent else "sent nothing"
+
+
+def _last_words(text: str) -> str:
+    """The last two lines, less the remarks of ssh and srun that explain nothing."""
+    lines = [line.strip() for line in text.splitlines()]
+    return "; ".join([line for line in lines if line and not _CHATTER.match(line)][-2:])

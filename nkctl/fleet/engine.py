@@ -1,0 +1,91 @@
+"""One process for each host, a bounded number at once, on ClusterShell's event loop."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from ClusterShell.Task import task_self
+from ClusterShell.Worker.Exec import ExecClient, ExecWorker
+
+MOST_OUTPUT_BYTES = 32 * 2**20
+_KEPT_ERROR_BYTES = 4096
+# After SIGTERM srun withdraws its job. After SIGKILL the job would stay in the queue.
+_SECONDS_TO_LEAVE = 0.5
+
+
+@dataclass
+class Reply:
+    """What came back from one host. `exit_code` is None if the process had to be ended."""
+
+    host: str
+    output: bytearray = field(default_factory=bytearray)
+    errors: bytes = b""
+    exit_code: int | None = None
+    timed_out: bool = False
+
+    @property
+    def flooded(self) -> bool:
+        return len(self.output) > MOST_OUTPUT_BYTES
+
+
+class _Client(ExecClient):  # type: ignore[misc]
+    """Takes words in place of shell text, and bytes in place of lines, which have no bound."""
+
+    def __init__(self, host: str, *arguments: Any) -> None:
+        super().__init__(host, *arguments)
+        self._reply = Reply(host)
+
+    def _build_cmd(self) -> tuple[list[str], None]:
+        return self.worker.command_line(self.key), None
+
+    def _handle_read(self, sname: str) -> None:
+        chunk, reply = self._read(sname), self._reply
+        if sname == self.worker.SNAME_STDERR:
+            reply.errors = (reply.errors + chunk)[-_KEPT_ERROR_BYTES:]
+        elif reply.flooded:
+            self.abort()
+        else:
+            reply.output += chunk
+
+    def _close(self, abort: bool, timeout: bool) -> None:
+        reply, worker = self._reply, self.worker
+        reply.exit_code = self._exit_code_within(0 if abort else _SECONDS_TO_LEAVE * 10)
+        if reply.exit_code is None:
+            reply.timed_out = timeout
+            self.popen.terminate()
+            self._exit_code_within(_SECONDS_TO_LEAVE)
+        super()._close(True, timeout)
+        worker.on_reply(reply)
+        reply.output = bytearray()
+
+    def _exit_code_within(self, seconds: float) -> int | None:
+        deadline = time.monotonic() + seconds
+        while self.popen.poll() is None and time.monotonic() < deadline:
+            time.sleep(0.001)
+        exit_code: int | None = self.popen.returncode
+        return exit_code
+
+
+class _Worker(ExecWorker):  # type: ignore[misc]
+    SHELL_CLASS = _Client
+
+
+def run_everywhere(
+    hosts: Sequence[str],
+    command_line: Callable[[str], list[str]],
+    on_reply: Callable[[Reply], None],
+    *,
+    seconds: float,
+    fanout: int,
+) -> None:
+    """`seconds` counts from each host's own start. An interrupt ends every process."""
+    task = task_self()
+    task.set_info("fanout", fanout)
+    worker = _Worker(",".join(hosts), None, seconds, command="", stderr=True)
+    worker.command_line, worker.on_reply = command_line, on_reply
+    worker.set_write_eof()
+    task.schedule(worker)
+    task.resume()
