@@ -48,10 +48,9 @@ def bench_streams(
     progress: Progress,
 ) -> Report:
     selection = registry.select(device_names)
+    named = any(name.lower() != "all" for name in device_names)
     devices = [
-        info
-        for info in selection.devices
-        if device_names or (info.enabled and not info.duplicate_of)
+        info for info in selection.devices if named or (info.enabled and not info.duplicate_of)
     ]
     job = partial(bench_device, sizes=sorted(set(sizes)), quick=quick)
     outcome = run_on_each(
@@ -124,9 +123,9 @@ class _Session:
             with contextlib.closing(prepare()) as workload:
                 result = measure_workload(workload, effort or self._effort, **fields)
         except UnsupportedError as error:
-            result = Result(**fields, status="unsupported", reason=str(error))
+            result = Result(**fields, status="unsupported", reason=str(error), cause=error.kind)
         except (WrongResultError, DeviceError) as error:
-            result = Result(**fields, status="failed", reason=str(error))
+            result = Result(**fields, status="failed", reason=str(error), cause=error.kind)
         self._journal.finish(result.to_json())
         return result.value
 

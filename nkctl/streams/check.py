@@ -36,14 +36,14 @@ def check_device(device: Device, others: Sequence[Device], journal: Journal) -> 
     def attempt(name: str, promise: str, experiment: Callable[[], None]) -> bool:
         entry: Entry = {"device": device.id, "name": name, "guarantee": promise}
         journal.begin(entry)
-        status, reason = "pass", None
+        status, reason, cause = "pass", None, None
         try:
             experiment()
         except UnsupportedError as error:
-            status, reason = "unsupported", str(error)
+            status, reason, cause = "unsupported", str(error), error.kind
         except (WrongResultError, DeviceError) as error:
-            status, reason = "fail", str(error)
-        journal.finish({**entry, "status": status, "reason": reason})
+            status, reason, cause = "fail", str(error), error.kind
+        journal.finish({**entry, "status": status, "reason": reason, "cause": cause})
         return status == "pass"
 
     def try_guarantee(guarantee: Guarantee) -> None:

@@ -190,10 +190,11 @@ def events(trial: Trial) -> None:
 @guarantee("The time between two events agrees with the host's clock.")
 def event_clock(trial: Trial) -> None:
     stream, cell = trial.stream(), trial.stirrer.cell(0)
-    for _ in range(5):
+    # The host's time includes waiting for the processor, which a longer kernel outweighs.
+    for seconds in (_SLOW_SECONDS, _SLOW_SECONDS, 0.1, 0.5):
         began = time.perf_counter()
         start = stream.record()
-        trial.stirrer.queue(stream, cell, trial.slow)
+        trial.stirrer.queue(stream, cell, trial.stirrer.rounds_for(seconds))
         on_device = stream.record().seconds_since(start)
         on_host = time.perf_counter() - began
         if on_host / 2 <= on_device <= on_host * 1.05:

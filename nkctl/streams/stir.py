@@ -6,6 +6,7 @@ addends give different results in the other order.
 
 from __future__ import annotations
 
+import math
 import time
 
 import numpy as np
@@ -14,11 +15,12 @@ from nkctl.backends.contract import Buffer, Device, Stream
 from nkctl.backends.contract.grid import GridDevice, Parameter
 from nkctl.backends.transfers import download, to_device
 from nkctl.data.errors import WrongResultError
-from nkctl.probes.sampling import calibrate
 
 _MULTIPLIER = 1664525
 _MODULUS = 2**32
 _CALIBRATION_SECONDS = 0.004
+# About a millisecond on a GPU, whose single thread is the slowest.
+_FIRST_ROUNDS = 2**18
 
 _PARAMETERS = (
     Parameter("cell", "u32", "out"),
@@ -83,12 +85,21 @@ class Stirrer:
         self._time(5)
         if download(self._scratch)[0] != stirred(0, 5, 1):
             raise WrongResultError("a kernel of five multiply-adds gave a wrong result")
-        rounds = calibrate(self._time, _CALIBRATION_SECONDS)
-        self._rounds_a_second = rounds / min(self._time(rounds) for _ in range(3))
+        self._rounds_a_second = self._calibrate()
+
+    def _calibrate(self) -> float:
+        """On a busy machine even an empty launch takes milliseconds, so the time must be seen to
+        grow with the rounds. Delays only lower a rate, so the highest is the truest."""
+        rounds, shorter, best_rate = _FIRST_ROUNDS, math.inf, 0.0
+        while rounds < _MODULUS:
+            seconds = min(self._time(rounds) for _ in range(2))
+            best_rate = max(best_rate, rounds / seconds)
+            if seconds >= max(_CALIBRATION_SECONDS, 2 * shorter):
+                return best_rate
+            rounds, shorter = 4 * rounds, seconds
+        raise WrongResultError("sync_with_host returns before a long kernel can have ended")
 
     def _time(self, rounds: int) -> float:
-        if rounds >= _MODULUS:
-            raise WrongResultError("sync_with_host returns before a long kernel can have ended")
         start = time.perf_counter()
         self.queue(self.device.default_stream, self._scratch, rounds)
         self.device.default_stream.sync_with_host()

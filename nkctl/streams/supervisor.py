@@ -94,7 +94,8 @@ def run_on_each(
             if under_way and isinstance(trouble, (ChildDiedError, ChildTimeoutError)):
                 status = "timeout" if isinstance(trouble, ChildTimeoutError) else failed
                 reason = f"{trouble}; nothing after this was tried"
-                outcome.entries.append({**under_way, "status": status, "reason": reason})
+                ending = {"status": status, "reason": reason, "cause": trouble.kind}
+                outcome.entries.append({**under_way, **ending})
             elif trouble and len(devices) == 1 and not finished:
                 raise NkctlError(f"{info.id} could not be used: {trouble}")
             elif trouble:

@@ -173,7 +173,7 @@ def test_the_example_plan_moves_its_data_with_no_race(tmp_path):
     ("options", "words"),
     [
         (["--save", "bb=b.npy"], "no buffer 'bb'. Did you mean 'b'?"),
-        (["--save", "b.npy"], "BUFFER=FILE"),
+        (["--save", "b.npy"], "such as b=b.npy"),
         (["--save", "a=b.npy", "--save", "b=b.npy"], "need a .npz"),
         (["--save", "b=nowhere/b.npy"], "cannot be written"),
         (["--trace", "plan.yaml"], "the plan itself"),

@@ -1,12 +1,14 @@
 """Each check passes on real devices, and fails on a stand-in that breaks its guarantee."""
 
 import contextlib
+import time
 
 import numpy as np
 import pytest
 
 from nkctl.backends.contract import HostBuffer
 from nkctl.backends.cpu.streams import CpuEvent, CpuStream
+from nkctl.streams import stir
 from nkctl.streams.check import check_device
 from nkctl.streams.guarantees import GUARANTEES
 from tests.devices import Notebook, UnorderedStream, stand_ins
@@ -122,6 +124,17 @@ def test_a_broken_stream_fails_its_checks(stream_class, monkeypatch):
         if failed == BROKEN[stream_class]:
             break
     assert failed == BROKEN[stream_class]
+
+
+def test_a_slow_wake_up_is_not_taken_for_the_kernels_own_time():
+    class Drowsy(CpuStream):
+        def _sync(self):
+            super()._sync()
+            time.sleep(0.01)
+
+    stirrer = stir.Stirrer(*stand_ins(Drowsy))
+    stirrer.prepare()
+    assert stirrer.rounds_for(0.02) > 4 * stir._FIRST_ROUNDS
 
 
 def test_no_check_is_without_a_stream_that_fails_it():
