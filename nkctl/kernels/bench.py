@@ -33,8 +33,8 @@ def bench_kernel(job: Job, least_fraction: float | None, quick: bool) -> Report:
         warnings.append(f"{file.path} has no expect, so nothing says that the kernel is right")
     roofline = None
     if result.value:
-        result = replace(result, bytes=work.bytes, dtype=work.dtype)
         roofline, more = measure_roofline(job, loaded, work, result.value, quick)
+        result = replace(result, bytes=work.bytes, dtype=work.dtype)
         warnings += more + _doubts(roofline)
         if least_fraction is not None:
             checks.append(_judge(result, roofline, least_fraction))
@@ -49,14 +49,10 @@ def bench_kernel(job: Job, least_fraction: float | None, quick: bool) -> Report:
     return Report("kernel-bench", body, warnings, exit_code if result.value else ExitCode.FAILED)
 
 
-def _is_believable(roofline: dict[str, Any]) -> bool:
-    return roofline["bound"] == "launch" or roofline["fraction"] <= _BELIEVABLE
-
-
 def _doubts(roofline: dict[str, Any]) -> list[str]:
     if roofline["fraction"] is None:
         return []
-    if not _is_believable(roofline):
+    if roofline["bound"] != "launch" and roofline["fraction"] > _BELIEVABLE:
         key = "bytes" if roofline["bound"] == "memory" else "flops"
         return [
             f"the kernel beats the {roofline['bound']} ceiling: either it does less work than was "

@@ -16,7 +16,7 @@ _MOST_ERRORS = 5
 _PLACE = re.compile(
     rf"\b({SOURCE}|{HEADER})(?::(\d+)|\((\d+)\))|line (\d+) of \"({SOURCE}|{HEADER})"
 )
-_ERROR = re.compile(r"\berror(?: #[\w-]+)?: (.*)")
+_ERROR = re.compile(r"\berror(?: #[\w-]+)? *: (.*)")
 _UNSUPPORTED = {
     r"(texture|depth)(1d|2d|3d|cube|_buffer)\w*|sampler": "textures and samplers",
     r"(float|half)[234]x[234]|matrix": "matrix types other than simdgroup_matrix",

@@ -84,12 +84,16 @@ class _Splitter:
         self.loops: list[_Loop] = []
         # How many branches and loops that threads may sit out are open.
         self.depth = 0
+        # Those that the innermost scope has declared.
+        self.names: set[str] = set()
 
     def scope(self, statement: Statement) -> None:
         """A block, or a lone statement that is the body of a branch or a loop."""
         self.out.open("{")
+        outer, self.names = self.names, set()
         for child in statement.children if statement.kind == "block" else [statement]:
             self._statement(child, statement.span.stop)
+        self.names = outer
         self.out.close()
 
     def _statement(self, statement: Statement, scope_end: int) -> None:
@@ -156,6 +160,11 @@ class _Splitter:
         """`span` ends with its semicolon."""
         code, words = self.code, self.code.words(span)
         declaration = parse_declaration(code, span[:-1])
+        for declarator in declaration.declarators if declaration else ():
+            # Renaming would hide a mistake that every other target reports.
+            if code.word(declarator.name) in self.names:
+                raise UnsplittableError
+            self.names.add(code.word(declarator.name))
         if any(barrier in words[:3] for barrier in BARRIERS):
             if code.past(span.start + words.index("(")) != span[-1]:
                 raise UnsplittableError
@@ -289,8 +298,10 @@ class _Splitter:
             None if self.program.waits_in(code, start) else self.variables.declare_counter(loop)
         )
         if counted is None:
+            outer, self.names = self.names, set()
             if start:
                 self._simple(range(start.start, start.stop + 1), loop.span.stop)
+            self.names = outer
             return None
         declaration, counter = counted
         [declarator] = declaration.declarators

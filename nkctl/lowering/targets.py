@@ -102,7 +102,8 @@ def _file(program: Program, headers: list[str], kernel: str, defines: str = "") 
     return (
         f"{defines}#define NK_CONSTANT const\nnamespace msl {{\n\n"
         + "\n".join(map(_header, names))
-        + f"\n{_placed(HEADER, program.header.render())}{kernel}}}  // namespace msl\n"
+        + f"\n{_placed(HEADER, program.header.render())}"
+        + f'#line 1 "nkctl"\n{kernel}}}  // namespace msl\n'
     )
 
 

@@ -20,7 +20,7 @@ from nkctl.files.cache import cached
 ARCHITECTURE = re.compile(r"sm_\d{2,3}[af]?")
 
 # With `-default-device`, a function that says nothing is a device function.
-_OPTIONS = ("-std=c++17", "-default-device")
+_OPTIONS = ("-std=c++17", "-default-device", "--disable-warnings")
 _LIBRARY = "nvrtc64_*_0.dll" if sys.platform == "win32" else "libnvrtc.so.1[2-9]"
 _SYSTEM_LIBRARIES = ("libnvrtc.so.13", "libnvrtc.so.12", "nvrtc64_130_0.dll", "nvrtc64_120_0.dll")
 _INVALID_OPTION = 5

@@ -6,9 +6,10 @@ from typing import Any
 
 from nkctl.data.units import format_bytes, format_rate, format_seconds
 from nkctl.formats.views import Block, Column, Table, Text
-from nkctl.formats.views.bench import figure, result_blocks
+from nkctl.formats.views.bench import result_blocks
 from nkctl.formats.views.checks import check_blocks
 from nkctl.formats.views.kernel_run import heading
+from nkctl.probes.catalogue import format_figure
 
 _COLUMNS = (
     Column("ceiling"),
@@ -38,12 +39,12 @@ def _row(name: str, roofline: dict[str, Any]) -> list[str | Text]:
     reached, measured = "", "an empty kernel"
     if name == "memory":
         reached = format_rate(roofline["bytes"] / seconds, "B/s")
-        rates = [f"{figure(each, each['value'])} {each['access']}" for each in ceilings]
+        rates = [f"{format_figure(each, each['value'])} {each['access']}" for each in ceilings]
         measured = f"{', '.join(rates)} at {format_bytes(ceilings[0]['bytes'])}"
     elif name == "compute":
         best = max(ceilings, key=lambda each: each["value"])
-        reached = figure(best, roofline["flops"] / seconds)
-        measured = f"{figure(best, best['value'])} {best['dtype']}"
+        reached = format_figure(best, roofline["flops"] / seconds)
+        measured = f"{format_figure(best, best['value'])} {best['dtype']}"
     label = Text(name, "strong" if name == roofline["bound"] else "plain")
     return [label, format_seconds(least), f"{least / seconds:.0%}", reached, measured]
 

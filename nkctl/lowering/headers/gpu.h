@@ -36,6 +36,8 @@ NK_INLINE T collective(Shuffle<Source, Width> shuffle, T value, ushort argument,
 template <class Combiner, uint Width, class W> NK_INLINE W fold(uint active, W value, uint end) {
   const W identity = Combiner::template identity<W>();
   W result = identity;
+  // Unrolled, this rare path needs more predicate registers than ptxas can find.
+#pragma unroll 1
   for (uint other = 0; other < Width; ++other) {
     const W theirs = value_in_lane(active, value, lane() / Width * Width + other, identity);
     if (other < end) result = Combiner::combine(result, theirs);
