@@ -97,6 +97,8 @@ class MatrixInstruction(NamedTuple):
     after_loop: str = ""
     # Sums are exact up to 2 to this power, where that is less than the accumulator would hold.
     exact_bits: int | None = None
+    # The most that one product may be off, for a unit that is inexact even on whole numbers.
+    error: float = 0.0
     # As in `Arithmetic`; also for a chip whose peak needs an instruction that nkctl lacks.
     caveat: str | None = None
 

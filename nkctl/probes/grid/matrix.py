@@ -93,7 +93,9 @@ class MatrixWorkload(Workload):
 
     def _check_results(self) -> None:
         found = download(self._results).reshape(self._teams, -1)
-        wrong = np.count_nonzero((found != self._problem.answer(self._passes).ravel()).any(axis=1))
+        off = np.abs(found.astype(np.float64) - self._problem.answer(self._passes).ravel())
+        allowed = self._instruction.error * self._passes * ROUNDS * len(PAIRS)
+        wrong = np.count_nonzero(~(off <= allowed).all(axis=1))
         if wrong:
             raise WrongResultError(f"{wrong} of {self._teams} teams computed wrong tile products")
 
