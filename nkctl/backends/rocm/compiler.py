@@ -12,9 +12,11 @@ from nkctl.files.cache import cached
 # A target's name, such as gfx942.
 ARCHITECTURE = re.compile(r"gfx[0-9a-f]{3,4}")
 
+# Those that hiprtc is given too.
+LANGUAGE_OPTIONS = ("-std=c++17", "-O3", "-fno-strict-aliasing", "-fno-math-errno", "-w")
 _OPTIONS = (
     *("-x", "hip", "--cuda-device-only", "--no-gpu-bundle-output", "-nogpuinc", "-nogpulib"),
-    *("-nostdinc", "-std=c++17", "-O3", "-fno-strict-aliasing", "-fno-math-errno", "-w"),
+    *("-nostdinc", *LANGUAGE_OPTIONS),
 )
 
 
