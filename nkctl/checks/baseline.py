@@ -10,6 +10,7 @@ from nkctl.checks.identity import why_not_comparable
 from nkctl.checks.saved import Run, load_runs
 from nkctl.checks.verdicts import Check
 from nkctl.data.errors import InputError, UsageError
+from nkctl.data.units import format_seconds
 from nkctl.files.text import source_name
 from nkctl.probes import modes
 from nkctl.probes.cases import Request
@@ -19,8 +20,10 @@ from nkctl.probes.modes import MemoryAccess, ThroughputMode
 # What judging needs. A gate carries its baseline to other hosts on a command line.
 _KEPT = (
     *("id", "device", "probe", "mode", "dtype", "capability", "threads", "access", "bytes"),
-    *("status", "unit", "value", "method_version"),
+    *("status", "unit", "value", "method_version", "core_to_core_seconds"),
 )
+# Cores under separate last-level caches are 2 to 7 times as far apart as cores under one.
+_MOVED, _PLACEMENT_COST = 1.5, 0.5
 
 
 def load_baseline(path: str) -> Run:
@@ -87,14 +90,30 @@ def was_looked_for(device_id: str, run: Run) -> bool:
     return bool(names & {"all", device_id, device_id.partition(":")[0]})
 
 
-def reference_for(name: str, run: Run, entry: Entry, baseline: Run) -> float | Check:
-    """The baseline's figure for `entry`, or the check that says why there is none."""
+def reference_for(name: str, run: Run, entry: Entry, baseline: Run) -> Entry | Check:
+    """The baseline's result for `entry`, or the check that says why there is none."""
     place = entry["device"], entry["id"]
     saved = next((e for e in baseline["results"] if (e["device"], e["id"]) == place), None)
     why = why_not_comparable(run, entry, baseline, saved) if saved else "the baseline lacks it"
     if why or saved is None:
         return Check(name, "inconclusive", f"not comparable: {why}", *place, "not-comparable")
-    return float(saved["value"])
+    reference: Entry = saved
+    return reference
+
+
+def allowing_for_placement(entry: Entry, saved: Entry) -> Entry:
+    """`entry`, with a disturbance on each attempt whose cores lay otherwise than the baseline's."""
+    now, then = entry.get("core_to_core_seconds"), saved.get("core_to_core_seconds")
+    seen = list(entry.get("disturbances") or ())
+    # Near cores share one link to memory; far ones are slow to hand work to each other.
+    if now and then and {"B/s": then / now, "s": now / then}.get(entry["unit"], 1) > _MOVED:
+        text = (
+            f"the CPUs were {format_seconds(now)} apart and the baseline's {format_seconds(then)}, "
+            "as when a hypervisor moves them"
+        )
+        seen.append({"cause": "placement", "text": text, "could_cost": _PLACEMENT_COST})
+    attempts = [allowing_for_placement(each, saved) for each in entry.get("attempts") or ()]
+    return {**entry, "disturbances": seen, "attempts": attempts}
 
 
 def check_baseline(run: Run, baseline: Run, tolerance: float, whole: bool) -> Iterator[Check]:
@@ -135,8 +154,8 @@ def _speed(run: Run, entry: Entry, baseline: Run, tolerance: float) -> Check:
         return reference
     if entry["unit"] == "s":
         basis = f" (baseline + {100 * tolerance:g}%)"
-        return check_bounds(
-            entry["id"], entry, Bounds(None, reference * (1 + tolerance), "", basis)
-        )
-    basis = f" (baseline - {100 * tolerance:g}%)"
-    return check_bounds(entry["id"], entry, Bounds(reference * (1 - tolerance), None, basis))
+        bounds = Bounds(most=reference["value"] * (1 + tolerance), most_basis=basis)
+    else:
+        basis = f" (baseline - {100 * tolerance:g}%)"
+        bounds = Bounds(least=reference["value"] * (1 - tolerance), least_basis=basis)
+    return check_bounds(entry["id"], allowing_for_placement(entry, reference), bounds)

@@ -62,9 +62,9 @@ def fleet_baseline(population: Population) -> Report:
 
 
 def _typical_result(series: Series, indices: list[int]) -> dict[str, Any]:
-    value, low, high = (
+    value, low, high, distance = (
         median(figures[index] for index in indices)
-        for figures in (series.values, series.lows, series.highs)
+        for figures in (series.values, series.lows, series.highs, series.distances)
     )
     unit = series.conditions.unit
     result = Result(
@@ -77,6 +77,7 @@ def _typical_result(series: Series, indices: list[int]) -> dict[str, Any]:
         best=low if unit == "s" else high,
         low=low,
         high=high,
+        core_to_core_seconds=distance or None,
     )
     return result.to_json() | {key: series.example.get(key) for key in _IDENTITY}
 

@@ -48,6 +48,8 @@ class Series:
     values: array[float] = field(default_factory=_figures)
     lows: array[float] = field(default_factory=_figures)
     highs: array[float] = field(default_factory=_figures)
+    # How far apart the cores were; 0 where that was not measured.
+    distances: array[float] = field(default_factory=_figures)
     # What disturbed a measurement, by member, where the run itself saw something.
     disturbances: dict[int, list[dict[str, Any]]] = field(default_factory=dict)
 
@@ -104,6 +106,7 @@ class Population:
         series.values.append(entry["value"])
         series.lows.append(entry["low"])
         series.highs.append(entry["high"])
+        series.distances.append(entry.get("core_to_core_seconds") or 0.0)
         if entry.get("disturbances"):
             series.disturbances[member] = entry["disturbances"]
 

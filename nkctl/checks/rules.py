@@ -7,7 +7,12 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from nkctl.capabilities.flag import Capability
-from nkctl.checks.baseline import reference_for, tier_asked_for, was_looked_for
+from nkctl.checks.baseline import (
+    allowing_for_placement,
+    reference_for,
+    tier_asked_for,
+    was_looked_for,
+)
 from nkctl.checks.bounds import Bounds, Entry, check_bounds, check_unmeasured
 from nkctl.checks.rules_file import RulesFile
 from nkctl.checks.saved import Run
@@ -120,16 +125,19 @@ def _name(rule: Rule, result_id: str) -> str:
 
 def _check_entry(run: Run, rule: Rule, entry: Entry, baseline: Run | None) -> Check:
     name = _name(rule, entry["id"])
-    values: list[float | None] = []
-    bases = []
-    for key in ("min", "max"):
-        value, unit = rule[key] if rule[key] else (None, None)
-        bases.append(f" ({100 * value:g}% of the baseline)" if value and unit == "%" else "")
-        if value and unit == "%" and baseline:
-            reference = reference_for(name, run, entry, baseline)
-            if isinstance(reference, Check):
-                return reference
-            value *= reference
-        values.append(value)
-    bounds = Bounds(values[0], values[1], *bases)
+    limits = [rule["min"], rule["max"]]
+    reference = 0.0
+    if baseline and any(limit and limit[1] == "%" for limit in limits):
+        saved = reference_for(name, run, entry, baseline)
+        if isinstance(saved, Check):
+            return saved
+        entry, reference = allowing_for_placement(entry, saved), saved["value"]
+
+    def resolved(limit: list[Any] | None) -> tuple[float | None, str]:
+        if limit and limit[1] == "%":
+            return limit[0] * reference, f" ({100 * limit[0]:g}% of the baseline)"
+        return (limit[0] if limit else None), ""
+
+    (least, least_basis), (most, most_basis) = map(resolved, limits)
+    bounds = Bounds(least, most, least_basis, most_basis)
     return check_bounds(name, entry, bounds)._replace(severity=rule["severity"])

@@ -61,6 +61,8 @@ class Result:
     method: dict[str, Any] = field(default_factory=dict)
     # Each thread's own rate, where the threads share nothing.
     cores: list[dict[str, Any]] = field(default_factory=list)
+    # The time for a cache line to pass between the cores that ran it.
+    core_to_core_seconds: float | None = None
     disturbances: list[Disturbance] = field(default_factory=list)
     # Earlier entries for this case, oldest first, when a gate had it measured again.
     attempts: list[dict[str, Any]] = field(default_factory=list)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import replace
 from importlib import import_module
 from typing import Any
 
@@ -90,7 +89,7 @@ def run_case(
         status = "unsupported" if isinstance(error, UnsupportedError) else "failed"
         return Result(**fields, status=status, reason=str(error), cause=error.kind)
     if result.status == "ok":
-        result = replace(result, disturbances=watch.disturbances(result))
+        result = watch.annotate(result)
     if result.value and result.limit and result.value > result.limit * LIMIT_TOLERANCE:
         suite.warnings.append(
             f"{device.id} {result.id} is above its limit ({result.limit_basis}); "

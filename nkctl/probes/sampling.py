@@ -81,11 +81,12 @@ def _warm_up(run: Callable[[int], float], effort: Effort) -> int:
     spent, best = 0.0, math.inf
     while True:
         seconds = _timed(run, passes)
-        spent += seconds
+        # One slow wake-up must not use up the time while the count is still far too small.
+        spent += min(seconds, 2 * effort.sample_seconds)
         improving = seconds / passes < best * (1 - _STILL_IMPROVING)
         best = min(best, seconds / passes)
-        passes = max(1, min(100 * passes, round(effort.sample_seconds / best)))
-        if spent >= effort.warm_up_seconds * (3 if improving else 1):
+        before, passes = passes, max(1, min(100 * passes, round(effort.sample_seconds / best)))
+        if spent >= effort.warm_up_seconds * (3 if improving else 1) and passes <= 2 * before:
             return passes
 
 

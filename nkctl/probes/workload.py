@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from nkctl.capabilities.flag import Capability
@@ -77,6 +77,9 @@ class Watch:
 
     def disturbances(self, result: Result) -> list[Disturbance]:
         return []
+
+    def annotate(self, result: Result) -> Result:
+        return replace(result, disturbances=self.disturbances(result))
 
 
 class Suite(ABC):

@@ -43,6 +43,25 @@ def test_a_lost_device_fails_unless_it_was_not_asked_for(tmp_path):
     assert gate.judge(run(entry(), selection=["cpu"]))["verdict"] == "pass"
 
 
+@pytest.mark.parametrize(
+    ("apart", "value", "verdict"),
+    [
+        (25e-9, 55e9, "inconclusive"),
+        (25e-9, 30e9, "fail"),
+        (130e-9, 55e9, "fail"),
+        (None, 55e9, "fail"),
+    ],
+)
+def test_cpus_moved_under_one_cache_explain_up_to_half_the_bandwidth(
+    apart, value, verdict, tmp_path
+):
+    saved = run(entry(core_to_core_seconds=140e-9))
+    now = run(entry(value=value, core_to_core_seconds=apart))
+    rules = "rules: [{probe: memory-read, min: 90%}]"
+    assert gate_of(tmp_path, baseline=saved).judge(now)["verdict"] == verdict
+    assert gate_of(tmp_path, rules, saved).judge(now)["checks"][0]["verdict"] == verdict
+
+
 def test_chosen_probes_are_judged_alone(tmp_path):
     gate = gate_of(tmp_path, baseline=SAVED, chosen_probes=True)
     assert gate.judge(run(entry()))["verdict"] == "pass"

@@ -30,6 +30,12 @@ def test_a_slow_start_stays_out_of_the_samples():
     assert max(sample(ramping, THOROUGH).samples) == pytest.approx(1e-6)
 
 
+def test_one_slow_wake_up_does_not_leave_the_samples_too_short():
+    delays = iter([0.01, 0.2])
+    spread = sample(lambda passes: passes * 1e-8 + next(delays, 2e-5), THOROUGH)
+    assert spread.median == pytest.approx(1e-8, rel=0.01)
+
+
 def test_a_noisy_kernel_stops_unsettled_and_keeps_its_spread():
     noise = random.Random(1)
     spread = sample(lambda passes: passes * noise.uniform(1e-6, 3e-6), THOROUGH)

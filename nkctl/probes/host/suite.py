@@ -21,7 +21,7 @@ from nkctl.probes.host.choice import best_row
 from nkctl.probes.host.clock import ClockWorkload
 from nkctl.probes.host.compute import ComputeWorkload, compile_instruction
 from nkctl.probes.host.memory_cases import MemoryCases
-from nkctl.probes.host.watch import HostWatch, Slots
+from nkctl.probes.host.watch import Distance, HostWatch, Slots
 from nkctl.probes.launch import LaunchWorkload
 from nkctl.probes.modes import ComputeCmmaConfig, MemoryAccess
 from nkctl.probes.workload import Case, MatrixShape, Settings, Suite, Watch, Workload
@@ -76,7 +76,7 @@ class HostSuite(Suite):
         return Slots(self._team, self._processors)
 
     def watch(self) -> Watch:
-        return HostWatch(self._slots)
+        return HostWatch(self._slots, Distance(self._team) if len(self._team) > 1 else None)
 
     def condition(self) -> dict[str, Any]:
         heat = counters.thermal_events(self._cpus)

@@ -11,21 +11,27 @@ import functools
 import threading
 import time
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
-from nkctl.backends.cpu.codegen.chains import WIDE_OPERATIONS_A_PASS, wide_source
+import numpy as np
+
+from nkctl.backends.cpu.codegen.chains import LOADS_A_PASS, WIDE_OPERATIONS_A_PASS, wide_source
 from nkctl.backends.cpu.jit import NativeModule, load_ir
 from nkctl.backends.cpu.machine import counters
 from nkctl.backends.cpu.machine.model import Processor
 from nkctl.backends.cpu.pages import aligned_zeros
 from nkctl.backends.cpu.team import Call, Team
 from nkctl.probes.host.clock import clock_calls, clocks_of
+from nkctl.probes.host.latency import chase_module, link_lines
 from nkctl.probes.result import Disturbance, Result
 from nkctl.probes.sampling import median
 from nkctl.probes.workload import Watch
 
 # About 50 us each, so that many of them fall where the other thread happens to be idle.
 _WIDE_PASSES, _CLOCK_PASSES = 8000, 1000
+# Every other line, because a core fetches lines in adjacent pairs.
+_HANDED_LINES, _SPACING = 512, 16
 _SOLO_TRIALS = 8
 # Below this share of its best issue rate, a core's other thread was busy.
 _SHARED_BELOW = 0.88
@@ -77,6 +83,31 @@ class Slots:
         return [rate / self._most[kind] for kind, rate in usual]
 
 
+class Distance:
+    """Measures how far apart the team's cores are: each fetches lines that the last one wrote.
+
+    Cores that share a last-level cache are several times nearer than cores that do not, and they
+    share its link to memory too. A hypervisor moves virtual CPUs from one case to the other.
+    """
+
+    def __init__(self, team: Team) -> None:
+        self._team = team
+        self._lines = [
+            aligned_zeros(_HANDED_LINES * 8 * _SPACING).view(np.uint64) for _ in team.cpus
+        ]
+        self._chases = []
+        for words in self._lines:
+            place = aligned_zeros(8).view(np.uint64)
+            place[0] = link_lines(words, _SPACING, seed=0)[0]
+            self._chases.append(Call(chase_module(), place, _HANDED_LINES // LOADS_A_PASS))
+
+    def trial(self) -> float:
+        """Seconds a line."""
+        lines = self._lines
+        self._team.on_each(lambda member: np.add(lines[member - 1], 0, out=lines[member - 1]))
+        return sum(self._team.run(self._chases).each) / (len(lines) * _HANDED_LINES)
+
+
 class Counts(NamedTuple):
     """Seconds, by thread, CPU or control group."""
 
@@ -111,8 +142,9 @@ def lost_time(rise: Counts, team_threads: Sequence[int], elapsed: float) -> list
 
 
 class HostWatch(Watch):
-    def __init__(self, slots: Slots) -> None:
-        self._slots = slots
+    def __init__(self, slots: Slots, distance: Distance | None = None) -> None:
+        self._slots, self._distance = slots, distance
+        self._distances: list[float] = []
         self._cpus = [processor.id for processor in slots.processors]
         self._quotas = counters.quota_statistics()
         self._trials: list[list[tuple[float, float]]] = []
@@ -124,6 +156,12 @@ class HostWatch(Watch):
 
     def between_samples(self) -> None:
         self._trials.append(self._slots.trial())
+        if self._distance:
+            self._distances.append(self._distance.trial())
+
+    def annotate(self, result: Result) -> Result:
+        distance = median(self._distances) if self._distances else None
+        return replace(super().annotate(result), core_to_core_seconds=distance)
 
     def disturbances(self, result: Result) -> list[Disturbance]:
         elapsed = time.perf_counter() - self._started
