@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from nkctl.backends.backlog import Backlog, Command, raise_if_failed
 from nkctl.backends.contract import Argument, Buffer, Bytes, DeviceError, Event, Extent, Stream
-from nkctl.backends.opencl.backlog import Backlog, Command, raise_if_failed
 from nkctl.backends.opencl.binding import cl
 from nkctl.backends.worker import Worker
 
@@ -21,8 +21,39 @@ if TYPE_CHECKING:
 _STAGING_BYTES = 4 * 2**20
 
 
+class OpenClCommand(Command):
+    """pyopencl blocks, holding the GIL, if the event of an unfinished host transfer is dropped."""
+
+    __slots__ = ("event",)
+
+    def __init__(self, event: cl.Event, what: str, awaited: Command | None) -> None:
+        super().__init__(what, awaited)
+        self.event = event
+
+    @property
+    def status(self) -> int:
+        """Positive until the command ends; then zero, or a negative error code."""
+        try:
+            return int(self.event.command_execution_status)
+        except cl.Error as error:
+            # A driver that has lost its device may refuse the question itself.
+            return int(error.code)
+
+    def _has_ended(self) -> bool:
+        return self.status <= 0
+
+    def _block(self) -> None:
+        # A failure is read from the event's status.
+        with contextlib.suppress(cl.Error):
+            self.event.wait()
+
+    def _failure(self) -> str | None:
+        status = self.status
+        return None if status >= 0 else f"with OpenCL status {status}"
+
+
 class OpenClEvent(Event):
-    def __init__(self, stream: Stream, command: Command) -> None:
+    def __init__(self, stream: Stream, command: OpenClCommand) -> None:
         super().__init__(stream)
         self.command = command
 
@@ -58,10 +89,11 @@ class OpenClStream(Stream):
 
     def _enqueue(
         self, what: str, enqueue: Any, *arguments: Any, awaited: Command | None = None
-    ) -> Command:
+    ) -> OpenClCommand:
         """Call with the lock held. A driver may hold a command back until it is flushed."""
         try:
-            command = self._backlog.add(enqueue(self._queue, *arguments), what, awaited)
+            command = OpenClCommand(enqueue(self._queue, *arguments), what, awaited)
+            self._backlog.add(command)
             self._queue.flush()
         except cl.Error as error:
             raise DeviceError(f"{self.device.id} refused {what}: {error}") from None
@@ -126,7 +158,7 @@ class OpenClStream(Stream):
             else:
                 self._enqueue("a wait", self._barrier_across_contexts, awaited, awaited=awaited)
 
-    def _barrier_across_contexts(self, queue: cl.CommandQueue, awaited: Command) -> cl.Event:
+    def _barrier_across_contexts(self, queue: cl.CommandQueue, awaited: OpenClCommand) -> cl.Event:
         """An event means nothing outside its context, so a thread relays it to a user event."""
         gate = cl.UserEvent(self.device.context)
         self._relay.submit(partial(_open_after, awaited.event, gate))

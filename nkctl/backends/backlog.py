@@ -1,7 +1,7 @@
 """The commands of a queue that have not yet been seen to end.
 
-OpenCL tells of a failure only through the failed command's event, and pyopencl blocks, holding the
-GIL, if the event of an unfinished host transfer is dropped. So each event is kept until it ends.
+OpenCL and Metal tell of a failure only through the command that failed, and a copy needs its host
+memory until it is done. So each command is kept until it ends.
 """
 
 from __future__ import annotations
@@ -12,14 +12,14 @@ import ctypes
 import threading
 import time
 import weakref
+from abc import ABC, abstractmethod
 from collections import deque
 
 from nkctl.backends.contract import DeviceError
-from nkctl.backends.opencl.binding import cl
 
 # Ended commands are let go at a sync, and whenever a backlog is longer than this.
 _SHORT_BACKLOG = 32
-# OpenCL cannot cancel a command. At exit, queued work gets this long and is then left behind.
+# A command cannot be cancelled. At exit, queued work gets this long and is then left behind.
 _EXIT_GRACE_SECONDS = 2.0
 _POLL_SECONDS = 0.002
 
@@ -30,37 +30,38 @@ _backlogs: weakref.WeakSet[Backlog] = weakref.WeakSet()
 _orphans: list[Backlog] = []
 
 
-class Command:
+class Command(ABC):
     """One queued command. Once `retired`, `error` is the queue's first failure up to it."""
 
-    __slots__ = ("awaited", "backlog", "error", "event", "retired", "what")
+    __slots__ = ("awaited", "backlog", "error", "retired", "what")
+    backlog: Backlog
 
-    def __init__(self, backlog: Backlog, event: cl.Event, what: str, awaited: Command | None):
-        self.backlog, self.event, self.what, self.awaited = backlog, event, what, awaited
+    def __init__(self, what: str, awaited: Command | None) -> None:
+        self.what, self.awaited = what, awaited
         self.retired = False
         self.error: str | None = None
 
     @property
     def ended(self) -> bool:
-        return self.retired or self.status <= 0
+        return self.retired or self._has_ended()
 
-    @property
-    def status(self) -> int:
-        """Positive until the command ends; then zero, or a negative error code."""
-        try:
-            return int(self.event.command_execution_status)
-        except cl.Error as error:
-            # A driver that has lost its device may refuse the question itself.
-            return int(error.code)
+    @abstractmethod
+    def _has_ended(self) -> bool: ...
+
+    @abstractmethod
+    def _block(self) -> None:
+        """Return when it has ended, whether well or not."""
+
+    @abstractmethod
+    def _failure(self) -> str | None:
+        """Once it has ended, the words that follow "failed", if it did."""
 
     def wait(self) -> None:
         """Waits for each earlier command in turn, since Ctrl-C is seen only between two waits."""
         while not self.retired:
             oldest = self.backlog.oldest()
             if oldest is not None:
-                # A failure is read from the event's status.
-                with contextlib.suppress(cl.Error):
-                    oldest.event.wait()
+                oldest._block()
                 _retire_through(oldest)
 
 
@@ -74,12 +75,11 @@ class Backlog:
                 if not orphan.retire_ended():
                     _orphans.remove(orphan)
 
-    def add(self, event: cl.Event, what: str, awaited: Command | None = None) -> Command:
-        command = Command(self, event, what, awaited)
+    def add(self, command: Command) -> None:
+        command.backlog = self
         self._pending.append(command)
         if len(self._pending) > _SHORT_BACKLOG:
             self.retire_ended()
-        return command
 
     def oldest(self) -> Command | None:
         with _lock:
@@ -117,10 +117,8 @@ class Backlog:
 def _failure_of(command: Command) -> str | None:
     if command.awaited and command.awaited.error:
         return f"work that this stream waited for failed: {command.awaited.error}"
-    status = command.status
-    if status >= 0:
-        return None
-    return f"{command.what} failed with OpenCL status {status}"
+    failure = command._failure()
+    return None if failure is None else f"{command.what} failed {failure}"
 
 
 def _retire_through(last: Command) -> None:
