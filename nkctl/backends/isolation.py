@@ -111,6 +111,7 @@ class Child:
             self.send((function, arguments))
 
     def _fork(self, function: Callable[..., None], arguments: Any) -> IO[bytes]:
+        assert sys.platform == "linux"
         import warnings
 
         (their_in, our_out), (our_in, their_out) = os.pipe(), os.pipe()
@@ -203,6 +204,27 @@ def call_in_child(
 
 def _answer(parent: Parent, function: Callable[..., Any], arguments: Any) -> None:
     parent.send(function(*arguments))
+
+
+class Proxy(Child):
+    """A child that makes one call after another, so that a driver starts once for them all."""
+
+    def __init__(self, fork: bool = False) -> None:
+        super().__init__(_answer_each, fork=fork)
+
+    def call(self, function: Callable[..., T], *arguments: Any, timeout: float) -> T:
+        """After a ChildDiedError or ChildTimeoutError it can only be closed."""
+        self.send((function, arguments))
+        result: T = self.receive(timeout)
+        return result
+
+
+def _answer_each(parent: Parent) -> None:
+    while True:
+        try:
+            _answer(parent, *parent.receive())
+        except NkctlError as error:
+            parent.send(error)
 
 
 def _serve() -> NoReturn:

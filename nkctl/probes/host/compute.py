@@ -40,6 +40,11 @@ def compile_instruction(instruction: Instruction) -> Compiled:
     return Compiled(module, module.function("scale", ctypes.c_int64)())
 
 
+def _usual_clock(readings: Sequence[float]) -> float:
+    """Near the top, because whatever interrupts a reading can only lower it."""
+    return sorted(readings)[-1 - len(readings) // 8]
+
+
 def _core_entry(
     processor: Processor, rates: Sequence[float], clocks: Sequence[float]
 ) -> dict[str, Any]:
@@ -51,7 +56,7 @@ def _core_entry(
         "value": median(rates),
         "low": low,
         "high": high,
-        "clock_hz": median(clocks),
+        "clock_hz": _usual_clock(clocks),
     }
 
 
@@ -71,6 +76,7 @@ class ComputeWorkload(Workload):
         self._passes_done = [0] * len(team)
         self._clock_calls = clock_calls(team, _CLOCK_PASSES)
         self._clocks: list[list[float]] = []
+        self._sampled_passes = 0
         self._rates: list[list[float]] = []
         self._kernel_ops = operations_a_pass(instruction, scale)
         self._shares = [1] * len(team)
@@ -97,6 +103,9 @@ class ComputeWorkload(Workload):
         for member, call in enumerate(calls):
             self._passes_done[member] += call.passes
         self._check_sums()
+        if passes != self._sampled_passes:
+            # The runs before were warm-up, when the core had not settled at this work's clock.
+            self._sampled_passes, self._clocks, self._rates = passes, [], []
         self._clocks.append(clocks_of(timing.afterwards, _CLOCK_PASSES))
         work = [call.passes * self._kernel_ops for call in calls]
         self._rates.append(
@@ -135,7 +144,7 @@ class ComputeWorkload(Workload):
         if not self._clocks:
             return details
         each_thread = list(zip(*self._clocks, strict=True))
-        details["clock_hz"] = sum(map(median, each_thread)) / len(each_thread)
+        details["clock_hz"] = sum(map(_usual_clock, each_thread)) / len(each_thread)
         details["cores"] = [
             _core_entry(*own)
             for own in zip(

@@ -173,7 +173,9 @@ class HostWatch(Watch):
         if len({processor.core for processor in processors}) < len(processors):
             return []  # The user asked for more threads than cores.
         shares = self._slots.per_cycle(self._trials)
-        shared = [cpu for cpu, own in zip(self._cpus, shares, strict=False) if own < _SHARED_BELOW]
+        # A launch's threads are not pinned, so any of the CPUs may have run them.
+        used = self._cpus if result.probe.startswith("launch") else self._cpus[: result.threads]
+        shared = [cpu for cpu, own in zip(used, shares, strict=False) if own < _SHARED_BELOW]
         if not shared:
             return []
         cost = _SHARED_BUS if result.method.get("cold") else _HALF_A_CORE
