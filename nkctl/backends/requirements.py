@@ -63,7 +63,8 @@ def judge(requirement: Requirement, devices: Sequence[dict[str, Any]]) -> dict[s
         and requirement.device in (None, device["id"])
     ]
     if requirement.field == "count":
-        subjects = [{"id": requirement.device or requirement.backend, "count": len(subjects)}]
+        working = sum(not subject.get("problem") for subject in subjects)
+        subjects = [{"id": requirement.device or requirement.backend, "count": working}]
     found = [(subject["id"], *_field(subject, requirement.field)) for subject in subjects]
     wrong = [entry for entry in found if not _holds(requirement, *entry[1:])]
     reason = "; ".join(f"{id} {name} is {_show(name, value)}" for id, name, value in wrong or found)

@@ -41,10 +41,16 @@ def devices(device_names: tuple[str, ...], requirement_texts: tuple[str, ...]) -
         if all(asked.name != requirement.backend for asked in selection.surveys):
             raise UsageError(f"{requirement.text!r} is about a back end that -d leaves out")
     entries = [
-        {"id": info.id, "name": info.name, **registry.inventory(info)} for info in selection.devices
+        {"id": info.id, "name": info.name, "problem": info.problem, **registry.inventory(info)}
+        for info in selection.devices
     ]
     body: dict[str, Any] = {
         "devices": entries,
+        "unusable": [
+            {"backend": asked.name, **each._asdict()}
+            for asked in selection.surveys
+            for each in asked.unusable
+        ],
         "backends": [asked.to_json() for asked in selection.surveys],
     }
     if not requirements:

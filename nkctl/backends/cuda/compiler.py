@@ -7,14 +7,11 @@ import functools
 import glob
 import os
 import re
-import shutil
 import sys
 from collections.abc import Sequence
 from typing import Any
 
-from nkctl.backends.toolchain import run_tool, scratch_folder
 from nkctl.data.errors import CompileError, UnavailableError, UsageError
-from nkctl.files.cache import cached
 
 # A target's name, such as sm_90a.
 ARCHITECTURE = re.compile(r"sm_\d{2,3}[af]?")
@@ -24,6 +21,8 @@ _OPTIONS = ("-std=c++17", "-default-device", "--disable-warnings")
 _LIBRARY = "nvrtc64_*_0.dll" if sys.platform == "win32" else "libnvrtc.so.1[2-9]"
 _SYSTEM_LIBRARIES = ("libnvrtc.so.13", "libnvrtc.so.12", "nvrtc64_130_0.dll", "nvrtc64_120_0.dll")
 _INVALID_OPTION = 5
+
+_newest_major = 99
 
 
 def _installed(name: str) -> list[str]:
@@ -39,9 +38,29 @@ def _installed(name: str) -> list[str]:
     ]
 
 
-@functools.cache
+def is_installed() -> bool:
+    """It loads NVRTC only where no file of it is found, since that takes a while."""
+    return bool(_installed(_LIBRARY)) or _load(_newest_major) is not None
+
+
+def limit_to(major: int) -> None:
+    """A driver cannot load what the NVRTC of a later major version makes."""
+    global _newest_major
+    _newest_major = major
+
+
 def _nvrtc() -> Any:
+    library = _load(_newest_major)
+    if library is None:
+        raise UnavailableError("NVRTC was not found; run pip install nvidia-cuda-nvrtc")
+    return library
+
+
+@functools.cache
+def _load(newest_major: int) -> Any:
     for path in (*_installed(_LIBRARY), *_SYSTEM_LIBRARIES):
+        if int(re.findall(r"(?:\.so\.|64_)(\d\d)", path)[-1]) > newest_major:
+            continue
         try:
             library = ctypes.CDLL(path)
             # NVRTC opens this by name alone, and a wheel's folder is on no search path.
@@ -53,13 +72,22 @@ def _nvrtc() -> Any:
             continue
         library.nvrtcGetErrorString.restype = ctypes.c_char_p
         return library
-    raise UnavailableError("NVRTC was not found; run pip install nvidia-cuda-nvrtc")
+    return None
 
 
 def version() -> str:
     major, minor = ctypes.c_int(), ctypes.c_int()
     _check(_nvrtc().nvrtcVersion(ctypes.byref(major), ctypes.byref(minor)))
     return f"{major.value}.{minor.value}"
+
+
+def architectures() -> list[int]:
+    """The compute capabilities that it compiles for, such as 90."""
+    count = ctypes.c_int()
+    _check(_nvrtc().nvrtcGetNumSupportedArchs(ctypes.byref(count)))
+    numbers = (ctypes.c_int * count.value)()
+    _check(_nvrtc().nvrtcGetSupportedArchs(numbers))
+    return list(numbers)
 
 
 def _check(status: int) -> None:
@@ -89,12 +117,15 @@ def _compile(source: str, options: Sequence[str], product: str) -> bytes:
             if log:
                 raise CompileError(log)
             _check(status)
-        return _product(program, product)
+        return b"".join(_product(program, name) for name in product.split("+"))
     finally:
         nvrtc.nvrtcDestroyProgram(ctypes.byref(program))
 
 
 def _build(source: str, architecture: str, options: Sequence[str], product: str) -> bytes:
+    # Detection imports this module, and must start quickly.
+    from nkctl.files.cache import cached
+
     words = [f"--gpu-architecture={architecture}", *_OPTIONS, *options]
     key = ["nvrtc", version(), product, *words, source]
     return cached(key, lambda: _compile(source, words, product))
@@ -105,12 +136,22 @@ def binary(source: str, architecture: str, options: Sequence[str] = ()) -> bytes
     return _build(source, architecture, options, "CUBIN")
 
 
+def binary_and_ptx(source: str, architecture: str) -> tuple[bytes, str]:
+    """Both from one compilation. PTX ends with its only zero byte."""
+    text, _, cubin = _build(source, architecture, (), "PTX+CUBIN").partition(b"\0")
+    return cubin, text.decode()
+
+
 def ptx(source: str, architecture: str, options: Sequence[str] = ()) -> str:
     return _build(source, architecture, options, "PTX").rstrip(b"\0").decode()
 
 
 def assembly(source: str, architecture: str, options: Sequence[str] = ()) -> str:
     """SASS if nvdisasm is on PATH or its wheel is installed, and otherwise PTX."""
+    import shutil
+
+    from nkctl.backends.toolchain import run_tool, scratch_folder
+
     nvdisasm = next(iter(_installed("nvdisasm")), None) or shutil.which("nvdisasm")
     if nvdisasm is None:
         return ptx(source, architecture, options)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import Any
@@ -13,6 +14,7 @@ Entry = dict[str, Any]
 Fact = tuple[str, str]
 
 _NAME_AND_VALUE = (Column(""), Column(""))
+_UNITS = {"watts": "{:.0f} W", "celsius": "{:.0f} C", "share": "{:.0%}"}
 _CACHE_LETTERS = {"data": "d", "instruction": "i"}
 
 
@@ -22,6 +24,9 @@ def view(body: Entry) -> list[Block]:
         facts = _processor_facts(device) if "core_types" in device else _plain_facts(device)
         rows: list[list[str | Text]] = [[Text(name, "quiet"), value] for name, value in facts]
         blocks.append(Table(f"{device['id']}  {device['name']}", _NAME_AND_VALUE, rows))
+    for each in body.get("unusable", ()):
+        rows = [[Text(name, "quiet"), value] for name, value in _plain_facts(each)]
+        blocks.append(Table(f"unusable  {each['name']}", _NAME_AND_VALUE, rows))
     absent = [f"{b['name']}: {b['reason']}" for b in body["backends"] if not b["count"]]
     if absent:
         blocks.append(Text("\n".join(absent), "quiet"))
@@ -84,7 +89,7 @@ def _processor_facts(cpu: Entry) -> Iterator[Fact]:
 def _plain_facts(entry: Entry, prefix: str = "") -> Iterator[Fact]:
     """Each known field, in the unit that the end of its name gives."""
     for key, value in entry.items():
-        name = prefix + key.removesuffix("_bytes").removesuffix("_hz").replace("_", " ")
+        name = prefix + re.sub("_(bytes|hz|watts|celsius|share)$", "", key).replace("_", " ")
         if value is None or value == [] or (not prefix and key in ("id", "name")):
             continue
         if isinstance(value, dict):
@@ -95,5 +100,7 @@ def _plain_facts(entry: Entry, prefix: str = "") -> Iterator[Fact]:
             yield name, format_bytes(value)
         elif key.endswith("_hz"):
             yield name, format_rate(value, "Hz")
+        elif key.endswith(tuple(_UNITS)):
+            yield name, _UNITS[key.rpartition("_")[2]].format(value)
         else:
             yield name, ", ".join(map(str, value)) if isinstance(value, list) else str(value)

@@ -79,6 +79,8 @@ def matrix_source(dialect: Dialect, unit: MatrixInstruction) -> str:
         ),
         *(unit.load_sum.format(tile=f"c{k}", at=f"(start + {k * sum_size})") for k in chains),
         unit.before_loop,
+        # A pass is long already, and a compiler takes seconds to unroll it further.
+        "#pragma unroll 1",
         "for (u32 pass = 0; pass < passes; pass++) {",
         *(f"    {line}" for line in (unit.before_pass, *products, unit.after_pass) if line),
         "}",

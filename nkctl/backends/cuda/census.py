@@ -1,0 +1,166 @@
+"""Asking the driver and NVML what there is, one question at a time, in a child with a deadline.
+
+A question that hangs or crashes costs its own answer, and the next one goes to a new child.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from contextlib import closing
+from typing import Any, NamedTuple, TypeVar
+
+from nkctl.backends.cuda import libcuda, nvml, software
+from nkctl.backends.cuda.libcuda import Properties
+from nkctl.backends.isolation import ChildDiedError, ChildTimeoutError, Proxy, safe_to_fork
+from nkctl.backends.survey import Unusable
+from nkctl.data.errors import NkctlError, UnavailableError
+
+T = TypeVar("T")
+
+# Starting a driver wakes every idle card, which takes a second or two for each.
+START_SECONDS = 30.0
+ANSWER_SECONDS = 10.0
+
+
+class Gpu(NamedTuple):
+    """A CUDA ordinal. One that has no properties has a problem."""
+
+    properties: Properties | None
+    identity: nvml.Identity | None = None
+    problem: str | None = None
+
+
+class Census(NamedTuple):
+    gpus: list[Gpu]
+    # Why there are none.
+    reason: str | None
+    unusable: list[Unusable]
+    warnings: list[str]
+    # The newest CUDA that the driver runs.
+    driver: tuple[int, int] = (0, 0)
+
+
+class _Asker:
+    """Asks one library, which `start` starts."""
+
+    def __init__(self, library: str, start: Callable[[], int]) -> None:
+        self._library, self._start = library, start
+        self._proxy: Proxy | None = None
+
+    def count(self) -> int:
+        self.close()
+        self._proxy = Proxy(fork=safe_to_fork("cupy", "pynvml"))
+        try:
+            return self._call(self._start, timeout=START_SECONDS)
+        except NkctlError:
+            self.close()
+            raise
+
+    def ask(self, question: Callable[..., T], *arguments: Any) -> T:
+        if self._proxy is None:
+            self.count()
+        return self._call(question, *arguments, timeout=ANSWER_SECONDS)
+
+    def _call(self, function: Callable[..., T], *arguments: Any, timeout: float) -> T:
+        assert self._proxy is not None
+        try:
+            return self._proxy.call(function, *arguments, timeout=timeout)
+        except (ChildTimeoutError, ChildDiedError) as error:
+            self.close()
+            how = "hung" if isinstance(error, ChildTimeoutError) else "failed"
+            raise UnavailableError(f"{self._library} {how}: {error}") from None
+
+    def close(self) -> None:
+        if self._proxy is not None:
+            self._proxy.close()
+            self._proxy = None
+
+
+def take_census() -> Census:
+    """The driver's library must be installed."""
+    with closing(_Asker("the driver", libcuda.count)) as asker:
+        driver, gpus, reason = _ask_driver(asker)
+    with closing(_Asker("NVML", nvml.count)) as asker:
+        identities, lost, warnings = _ask_nvml(asker)
+    gpus = [_joined(gpu, identities, lost) for gpu in gpus]
+    hidden = reason or _why_hidden()
+    unusable = [Unusable(it.name, hidden, it.uuid, it.pci_address) for it in identities.values()]
+    unusable += [Unusable(f"NVIDIA GPU {index}", trouble) for index, trouble in lost]
+    warnings = warnings if gpus else []
+    warnings += [f"NVIDIA GPU {index} cannot be used: {trouble}" for index, trouble in lost]
+    return Census(gpus, reason, unusable, warnings, driver)
+
+
+def read_states(gpus: list[Gpu]) -> list[dict[str, Any]]:
+    """NVML's fields of each inventory. A card that hangs only now gets a `problem` among them."""
+    states = [dict.fromkeys(nvml.INVENTORY_FIELDS) for _ in gpus]
+    with closing(_Asker("NVML", nvml.count)) as asker:
+        for gpu, state in zip(gpus, states, strict=True):
+            try:
+                if gpu.identity:
+                    state.update(asker.ask(nvml.inventory, gpu.identity.place))
+            except UnavailableError as error:
+                state["problem"] = str(error)
+    return states
+
+
+def _ask_driver(asker: _Asker) -> tuple[tuple[int, int], list[Gpu], str | None]:
+    driver = (0, 0)
+    try:
+        driver = libcuda.version()
+        if reason := software.why_no_runtime(driver):
+            return driver, [], reason
+        count = asker.count()
+    except UnavailableError as error:
+        return driver, [], str(error)
+    gpus = [_ask_gpu(asker, ordinal, driver) for ordinal in range(count)]
+    if gpus:
+        return driver, gpus, None
+    hides = "CUDA_VISIBLE_DEVICES" in os.environ
+    return driver, [], _why_hidden() if hides else "the driver finds no GPU"
+
+
+def _ask_gpu(asker: _Asker, ordinal: int, driver: tuple[int, int]) -> Gpu:
+    properties = None
+    try:
+        properties = asker.ask(libcuda.properties, ordinal)
+        if properties.compute_mode == libcuda.COMPUTE_PROHIBITED:
+            return Gpu(properties, problem="its compute mode is Prohibited")
+        return Gpu(properties, problem=asker.ask(software.why_no_kernels, properties.chip, driver))
+    except UnavailableError as error:
+        return Gpu(properties, problem=str(error))
+
+
+def _ask_nvml(asker: _Asker) -> tuple[dict[str, nvml.Identity], list[tuple[int, str]], list[str]]:
+    """What answers, by bare UUID; the index and trouble of each card that does not; warnings."""
+    try:
+        count = asker.count()
+    except UnavailableError as error:
+        return {}, [], [f"the GPUs' clocks, power and errors are unknown: {error}"]
+    identities, lost = {}, []
+    for index in range(count):
+        try:
+            for identity in asker.ask(nvml.identities, index):
+                identities[identity.uuid.partition("-")[2].lower()] = identity
+        except UnavailableError as error:
+            lost.append((index, str(error)))
+    return identities, lost, []
+
+
+def _joined(gpu: Gpu, identities: dict[str, nvml.Identity], lost: list[tuple[int, str]]) -> Gpu:
+    """Takes the GPU's entry out of `identities` or `lost`, which are left with the other cards."""
+    if gpu.properties and gpu.properties.uuid in identities:
+        return gpu._replace(identity=identities.pop(gpu.properties.uuid))
+    # A card that does not answer gives no UUID, so it is known only by being missing.
+    if lost:
+        _, trouble = lost.pop(0)
+        return gpu._replace(problem=gpu.problem or trouble)
+    return gpu
+
+
+def _why_hidden() -> str:
+    chosen = os.environ.get("CUDA_VISIBLE_DEVICES")
+    if chosen is None:
+        return "CUDA does not offer it; a MIG slice is chosen by its UUID in CUDA_VISIBLE_DEVICES"
+    return f"hidden by CUDA_VISIBLE_DEVICES={chosen!r}"

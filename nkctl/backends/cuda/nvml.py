@@ -1,0 +1,206 @@
+"""What NVML says of a card. It is only ever read, and each field fails alone, to None."""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+from nkctl.data.errors import UnavailableError
+
+# Members of the mask of reasons for a lowered clock. Idleness is left out.
+_TROUBLE = {
+    0x08: "hardware slowdown",
+    0x20: "software thermal slowdown",
+    0x40: "hardware thermal slowdown",
+    0x80: "power brake",
+}
+_USUAL = {0x02: "application clocks", 0x04: "power cap", 0x10: "sync boost", 0x100: "display clock"}
+
+
+class Place(NamedTuple):
+    """Where NVML keeps a device. Its order is not CUDA's, and ignores CUDA_VISIBLE_DEVICES."""
+
+    card: int
+    mig_slice: int | None = None
+
+
+class Identity(NamedTuple):
+    """A card, or a MIG slice of one."""
+
+    place: Place
+    uuid: str
+    name: str
+    pci_address: str | None
+
+
+class CardLostError(UnavailableError):
+    pass
+
+
+@functools.cache
+def _api() -> Any:
+    try:
+        import pynvml
+    except ImportError:
+        raise UnavailableError("nvidia-ml-py is not installed") from None
+    try:
+        pynvml.nvmlInit()
+    except pynvml.NVMLError as error:
+        raise UnavailableError(f"NVML cannot start: {error}") from None
+    return pynvml
+
+
+def _ask(function: str, *arguments: Any) -> Any:
+    """None for what the card or its driver does not tell, which is not the same as a lost card."""
+    api = _api()
+    try:
+        return getattr(api, f"nvml{function}")(*arguments)
+    except UnicodeDecodeError:
+        return None
+    except (api.NVMLError, api.NVMLLibraryMismatchError) as error:
+        lost = (api.NVML_ERROR_GPU_IS_LOST, api.NVML_ERROR_RESET_REQUIRED)
+        if getattr(error, "value", None) in lost:
+            raise CardLostError(f"NVML says: {error}") from None
+        return None
+
+
+def count() -> int:
+    return int(_ask("DeviceGetCount") or 0)
+
+
+def _card(index: int) -> Any:
+    """None for a card that this process may not use.
+
+    It goes by index, because a search by UUID fails when any card of the machine is lost.
+    """
+    api = _api()
+    try:
+        return api.nvmlDeviceGetHandleByIndex(index)
+    except api.NVMLError as error:
+        if error.value == api.NVML_ERROR_NO_PERMISSION:
+            return None
+        raise CardLostError(f"NVML says: {error}") from None
+
+
+def identities(index: int) -> list[Identity]:
+    """A card's MIG slices if it has any, and otherwise the card."""
+    card = _card(index)
+    if card is None:
+        return []
+    pci = _ask("DeviceGetPciInfo", card)
+    address = pci and f"{pci.domain:04x}:{pci.bus:02x}:{pci.device:02x}.0"
+    handles = dict(_slices(card)) or {None: card}
+    return [
+        Identity(Place(index, part), uuid, _ask("DeviceGetName", handle) or "NVIDIA GPU", address)
+        for part, handle in handles.items()
+        if (uuid := _ask("DeviceGetUUID", handle))
+    ]
+
+
+def _slices(card: Any) -> Iterator[tuple[int | None, Any]]:
+    current, _ = _ask("DeviceGetMigMode", card) or (None, None)
+    if current == _api().NVML_DEVICE_MIG_ENABLE:
+        for part in range(_ask("DeviceGetMaxMigDeviceCount", card) or 0):
+            if handle := _ask("DeviceGetMigDeviceHandleByIndex", card, part):
+                yield part, handle
+
+
+def _watts(milliwatts: int | None) -> float | None:
+    return None if milliwatts is None else milliwatts / 1000
+
+
+class Reader:
+    """One device's state. A slice has its own memory and processes, and its card's sensors."""
+
+    def __init__(self, place: Place) -> None:
+        self._card = self._own = _card(place.card)
+        if place.mig_slice is not None:
+            self._own = _ask("DeviceGetMigDeviceHandleByIndex", self._card, place.mig_slice)
+        self._is_slice = place.mig_slice is not None
+
+    def _of_card(self, field: str, *arguments: Any) -> Any:
+        return _ask(f"DeviceGet{field}", self._card, *arguments)
+
+    def _hertz(self, field: str, clock: int) -> int | None:
+        return (self._of_card(field, clock) or 0) * 10**6 or None
+
+    def max_clock_hz(self) -> int | None:
+        return self._hertz("MaxClockInfo", _api().NVML_CLOCK_SM)
+
+    def _reasons(self) -> Callable[[dict[int, str]], tuple[str, ...] | None]:
+        mask = self._of_card("CurrentClocksEventReasons")
+        if mask is None:
+            # Its name before driver 535.
+            mask = self._of_card("CurrentClocksThrottleReasons")
+        return lambda names: None if mask is None else tuple(names[b] for b in names if b & mask)
+
+    def _ecc_errors(self, kind: int) -> int | None:
+        """Since the driver was loaded. The lifetime's count would condemn a card for ever."""
+        errors: int | None = self._of_card("TotalEccErrors", kind, _api().NVML_VOLATILE_ECC)
+        return errors
+
+    def _processes(self) -> Any:
+        return _ask("DeviceGetComputeRunningProcesses", self._own)
+
+    def sensors(self, holds_context: bool = False) -> dict[str, Any]:
+        """The fields of `Sensors`."""
+        api, reasons, processes = _api(), self._reasons(), self._processes()
+        # A card's busyness would count the other slices' work.
+        rates = None if self._is_slice else self._of_card("UtilizationRates")
+        # In a container NVML gives the host's process ids, so ours cannot be told by its number.
+        ours = holds_context or any(process.pid == os.getpid() for process in processes or ())
+        return {
+            "busy_share": rates and rates.gpu / 100,
+            "other_processes": None if processes is None else max(0, len(processes) - ours),
+            "throttling": reasons(_TROUBLE),
+            "limited_by": reasons(_USUAL),
+            "ecc_corrected": self._ecc_errors(api.NVML_MEMORY_ERROR_TYPE_CORRECTED),
+            "ecc_uncorrected": self._ecc_errors(api.NVML_MEMORY_ERROR_TYPE_UNCORRECTED),
+            "pcie_width": self._of_card("CurrPcieLinkWidth"),
+            "pcie_max_width": self._of_card("MaxPcieLinkWidth"),
+        }
+
+    def _nvlinks(self) -> dict[str, int | None]:
+        states = (
+            self._of_card("NvLinkState", link) for link in range(_api().NVML_NVLINK_MAX_LINKS)
+        )
+        known = [state for state in states if state is not None]
+        return {"nvlinks": len(known) or None, "nvlinks_active": sum(known) if known else None}
+
+    def inventory(self) -> dict[str, Any]:
+        api, processes = _api(), self._processes()
+        memory, ecc_mode = _ask("DeviceGetMemoryInfo", self._own), self._of_card("EccMode")
+        sensors = self.sensors()
+        return {
+            "driver_version": _ask("SystemGetDriverVersion"),
+            "free_memory_bytes": memory and memory.free,
+            "current_clock_hz": self._hertz("ClockInfo", api.NVML_CLOCK_SM),
+            "max_clock_hz": self.max_clock_hz(),
+            "current_memory_clock_hz": self._hertz("ClockInfo", api.NVML_CLOCK_MEM),
+            "power_watts": _watts(self._of_card("PowerUsage")),
+            "power_limit_watts": _watts(self._of_card("EnforcedPowerLimit")),
+            "temperature_celsius": self._of_card("Temperature", api.NVML_TEMPERATURE_GPU),
+            "ecc": ecc_mode and bool(ecc_mode[0]),
+            **{key: list(v) if isinstance(v, tuple) else v for key, v in sensors.items()},
+            "pcie_generation": self._of_card("CurrPcieLinkGeneration"),
+            "pcie_max_generation": self._of_card("MaxPcieLinkGeneration"),
+            **self._nvlinks(),
+            "process_ids": processes and [process.pid for process in processes],
+        }
+
+
+# The keys of `inventory`, for a device that NVML says nothing of.
+INVENTORY_FIELDS = (
+    *("driver_version", "free_memory_bytes"),
+    *("current_clock_hz", "max_clock_hz", "current_memory_clock_hz"),
+    *("power_watts", "power_limit_watts", "temperature_celsius", "ecc", "busy_share"),
+    *("other_processes", "throttling", "limited_by", "ecc_corrected", "ecc_uncorrected"),
+    *("pcie_width", "pcie_max_width", "pcie_generation", "pcie_max_generation"),
+    *("nvlinks", "nvlinks_active", "process_ids"),
+)
+
+
+def inventory(place: Place) -> dict[str, Any]:
+    return Reader(place).inventory()
