@@ -19,7 +19,7 @@ from nkctl.probes.bench import is_a_fault
 Entry = dict[str, Any]
 
 # Two runs of one machine often differ by this much, with intervals that are apart.
-PAIR_TOLERANCE = 0.03
+PAIR_TOLERANCE = 0.05
 FLEET_TOLERANCE = 0.10
 
 # Two runs are shown and not judged, so a slower one only warns; `bench --baseline` is the gate.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from nkctl.checks.baseline import allowing_for_placement
 from nkctl.checks.bounds import Bounds, judge_attempt
 from nkctl.checks.identity import why_not_comparable
 from nkctl.checks.population import capabilities_of, devices_of
@@ -27,7 +28,9 @@ def differences(first: Run, second: Run, tolerance: float) -> list[Entry]:
             "second": b and {name: b.get(name) for name in _SHOWN},
             **dict.fromkeys(("change", "change_low", "change_high", "significant")),
         }
-        if a is None or b is None:
+        if all(side["status"] == "unsupported" for side in (a, b) if side):
+            entry |= {"outcome": "unsupported", "reason": example.get("reason")}
+        elif a is None or b is None:
             reason = f"only in the {'first' if a else 'second'} run"
             entry |= {"outcome": "unpaired", "reason": reason}
         elif a["status"] != "ok" or b["status"] != "ok":
@@ -39,8 +42,6 @@ def differences(first: Run, second: Run, tolerance: float) -> list[Entry]:
 
 
 def _unmeasured(a: Entry, b: Entry) -> Entry:
-    if a["status"] == b["status"] == "unsupported":
-        return {"outcome": "unsupported", "reason": b.get("reason")}
     reasons = [
         f"{entry['status']} in the {which} run: {entry.get('reason') or 'no reason was given'}"
         for which, entry in (("first", a), ("second", b))
@@ -63,7 +64,7 @@ def _measured(a: Entry, b: Entry, obstacle: str | None, tolerance: float) -> Ent
     elif low <= 0 <= high:
         outcome, reason = "unclear", "the 95% intervals overlap"
     elif _is_explained(a, b) or _is_explained(b, a):
-        outcome, reason = "unclear", "other work disturbed the slower run"
+        outcome, reason = "unclear", "other work, or where its CPUs lay, can explain the slower run"
     else:
         outcome = "faster" if (change < 0) == (a["unit"] == "s") else "slower"
         reason = "the 95% intervals are apart"
@@ -80,7 +81,7 @@ def _measured(a: Entry, b: Entry, obstacle: str | None, tolerance: float) -> Ent
 def _is_explained(entry: Entry, other: Entry) -> bool:
     """Whether `entry` is the slower, by no more than the disturbances that it saw can cost."""
     bounds = Bounds(other["value"], other["value"])
-    return judge_attempt(entry, bounds).cause == "contention"
+    return judge_attempt(allowing_for_placement(entry, other), bounds).cause == "contention"
 
 
 def device_changes(first: Run, second: Run) -> list[Entry]:

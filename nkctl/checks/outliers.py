@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from statistics import NormalDist, median
 from typing import Any
 
+from nkctl.checks.baseline import allowing_for_placement
 from nkctl.checks.bounds import Bounds, judge_attempt
 from nkctl.checks.identity import why_conditions_differ
 from nkctl.checks.population import Population, Series, Subject, Unmeasured
@@ -46,8 +47,9 @@ class OutlierSearch:
         self._sigmas = max(_FEWEST_SIGMAS, -NormalDist().inv_cdf(_FALSE_ALARM / max(1, figures)))
         self.groups: list[Entry] = []
         self.checks: list[Entry] = [*self._lost_devices()]
+        measured_models = {model for model, _ in population.subjects}
         for model in population.members_of:
-            self.checks += self._judge_model(model)
+            self.checks += self._judge_model(model, model in measured_models)
         for (model, result), subject in population.subjects.items():
             self.checks += self._judge_unmeasured(model, result, subject)
             if len(population.members_of[model]) >= FEWEST_PEERS:
@@ -74,10 +76,9 @@ class OutlierSearch:
                 for run in runs:
                     yield check("devices", verdict, reason, host=self._names[run])
 
-    def _judge_model(self, model: str) -> Iterator[Entry]:
+    def _judge_model(self, model: str, measured: bool) -> Iterator[Entry]:
         members = self._population.members_of[model]
         usual = self._population.usual_capabilities(model)
-        measured = any(model == subject_model for subject_model, _ in self._population.subjects)
         for member in members:
             device = self._population.members[member].device
             if device.error:
@@ -129,8 +130,9 @@ class OutlierSearch:
         allowed = direction * -math.log(1 - direction * self._tolerance)
         margin = max(allowed, self._sigmas * sigma)
         odd = [index for index, offset in enumerate(offsets) if abs(offset) > margin]
+        typical = {"value": middle, "core_to_core_seconds": median(series.distances)}
         for index in odd:
-            yield self._outlier(result, series, index, middle, margin)
+            yield self._outlier(result, series, index, typical, margin)
         group = self._group(result, series, middle, sigma, unlike)
         self.groups.append(group)
         name = f"{result} on {series.conditions.model}" + (f", {unlike}" if unlike else "")
@@ -147,11 +149,16 @@ class OutlierSearch:
             yield check(name, "pass", reason, result=result)
 
     def _outlier(
-        self, result: str, series: Series, index: int, middle: float, margin: float
+        self, result: str, series: Series, index: int, typical: Entry, margin: float
     ) -> Entry:
         member, value = series.members[index], series.values[index]
         figures = {"value": value, "low": series.lows[index], "high": series.highs[index]}
-        entry = {**series.example, **figures, "disturbances": series.disturbances.get(member)}
+        seen = {
+            "disturbances": series.disturbances.get(member),
+            "core_to_core_seconds": series.distances[index],
+        }
+        entry = allowing_for_placement({**series.example, **figures, **seen}, typical)
+        middle = typical["value"]
         if value < middle:
             side, bounds = "below", Bounds(least=middle * math.exp(-margin))
         else:

@@ -60,7 +60,10 @@ _CONDITION_FIELDS = {
     **dict.fromkeys(("ecc_uncorrected", "ecc_corrected", "base_clock_hz"), _MAYBE_NUMBER),
     **dict.fromkeys(("pcie_width", "pcie_max_width"), _MAYBE_NUMBER),
 }
-_MEASURES = (*_FIGURES, "best", "limit", "healthy_min", "clock_hz", "ops_per_cycle")
+_MEASURES = (
+    *(*_FIGURES, "best", "limit", "healthy_min"),
+    *("clock_hz", "ops_per_cycle", "core_to_core_seconds"),
+)
 _NUMBERS = (*_MEASURES, "ops_count", "threads", "bytes")
 _RESULT_FIELDS = {
     **dict.fromkeys(("id", "device", "probe", "status", "unit"), _TEXT),
@@ -227,6 +230,8 @@ def _check_results(results: list[Any], device_ids: set[str]) -> None:
         _check_result(entry, place)
         for number, attempt in enumerate(entry.get("attempts") or ()):
             _check_result(attempt, f"{place}.attempts[{number}]")
+            if attempt.get("attempts"):
+                raise _Flaw(f"{place}.attempts[{number}] cannot have attempts of its own")
         if entry["device"] not in device_ids:
             raise _Flaw(f"{place}.device is {_shown(entry['device'])}, which is not in devices")
         key = (entry["device"], entry["id"])

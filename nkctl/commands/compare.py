@@ -18,7 +18,7 @@ from nkctl.formats import Screen, render
 @click.option(
     "--tolerance",
     metavar="PERCENT",
-    help="The smallest difference that counts. Default: 3% for two runs, 10% for more.",
+    help="The smallest difference that counts. Default: 5% for two runs, 10% for more.",
 )
 @click.option(
     "--save-baseline",

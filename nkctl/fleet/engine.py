@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import resource
+import sys
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -14,6 +16,9 @@ MOST_OUTPUT_BYTES = 32 * 2**20
 _KEPT_ERROR_BYTES = 4096
 # After SIGTERM srun withdraws its job. After SIGKILL the job would stay in the queue.
 _SECONDS_TO_LEAVE = 0.5
+# A process that has closed its output is about to end.
+_SECONDS_AFTER_OUTPUT = 5
+_PIPES_A_HOST, _SPARE_FILES = 3, 32
 
 
 @dataclass
@@ -25,6 +30,7 @@ class Reply:
     errors: bytes = b""
     exit_code: int | None = None
     timed_out: bool = False
+    interrupted: bool = False
 
     @property
     def flooded(self) -> bool:
@@ -52,7 +58,8 @@ class _Client(ExecClient):  # type: ignore[misc]
 
     def _close(self, abort: bool, timeout: bool) -> None:
         reply, worker = self._reply, self.worker
-        reply.exit_code = self._exit_code_within(0 if abort else _SECONDS_TO_LEAVE * 10)
+        reply.interrupted = abort and not (timeout or reply.flooded)
+        reply.exit_code = self._exit_code_within(0 if abort else _SECONDS_AFTER_OUTPUT)
         if reply.exit_code is None:
             reply.timed_out = timeout
             self.popen.terminate()
@@ -73,6 +80,13 @@ class _Worker(ExecWorker):  # type: ignore[misc]
     SHELL_CLASS = _Client
 
 
+def _most_at_once() -> int:
+    files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    if files == resource.RLIM_INFINITY:
+        return sys.maxsize
+    return max(1, (files - _SPARE_FILES) // _PIPES_A_HOST)
+
+
 def run_everywhere(
     hosts: Sequence[str],
     command_line: Callable[[str], list[str]],
@@ -83,7 +97,7 @@ def run_everywhere(
 ) -> None:
     """`seconds` counts from each host's own start. An interrupt ends every process."""
     task = task_self()
-    task.set_info("fanout", fanout)
+    task.set_info("fanout", min(fanout, _most_at_once()))
     worker = _Worker(",".join(hosts), None, seconds, command="", stderr=True)
     worker.command_line, worker.on_reply = command_line, on_reply
     worker.set_write_eof()

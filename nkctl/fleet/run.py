@@ -36,8 +36,7 @@ def ask_hosts(
 
     def on_reply(reply: Reply) -> None:
         row = read_reply(reply, kind, fleet.transport, fleet.seconds)
-        stopped_by_user = reply.exit_code is None and not (reply.timed_out or reply.flooded)
-        if row["report"] or not stopped_by_user:
+        if row["report"] or not reply.interrupted:
             rows[reply.host] = row
             progress(len(rows), len(fleet.hosts), "hosts")
 

@@ -116,6 +116,12 @@ class TestManyRuns:
         assert (check["verdict"], check["cause"]) == ("inconclusive", "contention")
         assert "the hypervisor took 30%" in check["reason"]
 
+    @pytest.mark.parametrize("others", [1, 5])
+    def test_cores_that_a_hypervisor_put_under_one_cache_are_allowed_for(self, compare, others):
+        apart = run(result(value=70e9, core_to_core_seconds=300e-9))
+        report = compare(*[apart] * others, run(result(value=40e9, core_to_core_seconds=50e-9)))
+        assert [verdict for _, _, verdict in findings(report)] == ["inconclusive"]
+
     def test_a_fast_host_only_warns(self, compare):
         report = compare(*healthy(9), run(result(value=80e9)))
         assert findings(report) == [("n9", "memory-read", "fail")]

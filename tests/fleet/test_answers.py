@@ -130,7 +130,7 @@ def test_twins_fold_whatever_their_serial_numbers_and_free_memory():
             nkctl_json("devices", "-d", "cpu") if number == 1 else json.loads(json.dumps(first))
         )
         report["devices"][0]["usable_memory_bytes"] = number * 2**30
-        gpu = {"id": "cuda:0", "name": "G", "uuid": f"GPU-{number}"}
+        gpu = {"id": "cuda:0", "name": "G", "uuid": f"GPU-{number}", "clock_hz": number}
         report["devices"][1:] = [gpu | {"memory_bytes": memory_gib * 2**30}]
         return report
 

@@ -1,6 +1,7 @@
 """`--hosts` as users run it, through a real sshd and a real Slurm."""
 
 import json
+import os
 import shlex
 import signal
 import subprocess
@@ -128,10 +129,11 @@ def test_an_interrupt_keeps_the_hosts_that_had_answered(over_ssh, tmp_path):
     process = subprocess.Popen(
         [*NKCTL, "caps", "-d", "cpu", "--json", *options],
         stdout=subprocess.PIPE,
+        start_new_session=True,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
     )
     wait_until((tmp_path / "second").exists, lambda: "the second host never started")
-    process.send_signal(signal.SIGINT)
+    os.killpg(process.pid, signal.SIGINT)  # As a terminal does, to ssh as well.
     report = json.loads(process.communicate(timeout=30)[0])
     assert process.returncode == 130
     assert sorted(statuses(report).values()) == ["error", "error", "ok"]
@@ -156,6 +158,15 @@ def test_bad_usage_is_refused_before_any_host_is_asked(arguments, message):
     done = run_nkctl(*arguments, env={"PATH": ""})
     assert (done.returncode, done.stdout) == (2, "")
     assert message in done.stderr
+
+
+def test_more_hosts_at_once_than_there_are_open_files(tmp_path):
+    (tmp_path / "ssh").write_text(f"#!/bin/sh\n/bin/cat {save(tmp_path / 'run.json', run())}\n")
+    (tmp_path / "ssh").chmod(0o755)
+    limited = [program("prlimit"), "--nofile=64"]
+    options = ["--hosts", "n[1-100]", "--fanout", "100"]
+    report = nkctl_json("bench", *options, env={"PATH": str(tmp_path)}, prefix=limited)
+    assert list(statuses(report).values()) == ["ok"] * 100
 
 
 def test_a_missing_ssh_or_extra_is_named(tmp_path):

@@ -42,7 +42,7 @@ def view(body: Entry) -> list[Block]:
 
 def _pair(body: Entry) -> list[Block]:
     legend: list[Cells] = [
-        [Text(which, "quiet"), run["name"]]
+        [Text(which, "quiet"), "  ".join(dict.fromkeys((run["source"], run["name"])))]
         for which, run in zip(("first", "second"), body["runs"], strict=True)
     ]
     legend += [[each["device"], Text(each["change"], "warn")] for each in body["device_changes"]]
@@ -57,9 +57,7 @@ def _pair(body: Entry) -> list[Block]:
     blocks += _findings([check for check in body["checks"] if not check["result"]])
     counts = Counter(entry["outcome"] for entries in by_device.values() for entry in entries)
     tally = ", ".join(f"{count} {outcome.replace('-', ' ')}" for outcome, count in counts.items())
-    rule = (
-        f"A change is real if it is over {100 * body['tolerance']:g}% and its range leaves out 0."
-    )
+    rule = f"A change counts if it is over {100 * body['tolerance']:g}% and its range leaves out 0."
     return [*blocks, Text(f"{tally}. {rule}")] if tally else blocks
 
 
@@ -86,7 +84,7 @@ def _difference(entry: Entry) -> Cells:
 def _obstacles(entries: list[Entry]) -> list[Block]:
     ids: dict[str, list[str]] = {}
     for entry in entries:
-        if entry["change"] is None:
+        if entry["change"] is None or entry["outcome"] == "unclear":
             ids.setdefault(entry["reason"], []).append(entry["id"])
     lines = [
         f"{same[0]}{f' and {len(same) - 1} more' if same[1:] else ''}: {reason}"

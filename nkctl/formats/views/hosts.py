@@ -22,8 +22,8 @@ MOST_ROWS = 100
 _LONGEST_LIST = 160
 # Fields of an inventory that differ between twins, or from one second to the next.
 _PERSONAL = re.compile(
-    r"uuid|serial|pci_|bus_id|free|used|usable_memory|temperature|utili[sz]ation|processes"
-    r"|^power_(draw_)?watts|current"
+    r"uuid|serial|pci_|free|usable_memory|temperature|busy|process_ids|processes|limited_by"
+    r"|^(power_watts|clock_hz|memory_clock_hz|pcie_generation)$"
 )
 
 
@@ -96,7 +96,7 @@ def _verdicts(body: Entry) -> list[Block]:
             str(len(group)),
             host_list(group),
         ]
-        for state, group in names.items()
+        for state, group in sorted(names.items(), key=lambda item: item[0] != "pass")
     ]
     return [Table("Hosts", [Column(""), Column("", numeric=True), Column("")], rows)]
 
