@@ -83,9 +83,14 @@ class Comparison:
         checks = [_check_of(e) for e in entries if e["outcome"] != "unsupported"]
         if all(entry["change"] is None for entry in entries):
             checks.append(check("results", "inconclusive", "no result could be compared"))
+        changes = device_changes(first, second)
+        checks += [
+            check("device", "fail", each["change"], device=each["device"], severity="warn")
+            for each in changes
+        ]
         return {
             "tolerance": tolerance,
-            "device_changes": device_changes(first, second),
+            "device_changes": changes,
             "differences": entries,
             "checks": checks,
         }

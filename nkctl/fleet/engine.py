@@ -81,6 +81,7 @@ class _Worker(ExecWorker):  # type: ignore[misc]
 
 
 def _most_at_once() -> int:
+    assert sys.platform != "win32"
     files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
     if files == resource.RLIM_INFINITY:
         return sys.maxsize

@@ -26,7 +26,7 @@ RANKS = {outcome: rank for rank, outcome in enumerate(OUTCOMES)}
 # `ok` is a run that ended well and in which nothing was judged; `error` could not run.
 VERDICTS = ("interrupted", "fail", "error", "inconclusive", "pass", "ok")
 
-_STATUS_OUTCOMES = {"ok": "pass", "pass": "pass", "unsupported": "skipped"}
+_STATUS_OUTCOMES = {"ok": "pass", "unsupported": "skipped"}
 _EXIT_VERDICTS: dict[int | None, str] = {
     None: "ok",
     ExitCode.OK: "ok",
@@ -174,13 +174,14 @@ def worst_by_result(findings: Iterable[Finding]) -> dict[tuple[str, str, str], F
 
 
 def _checks(run: Run) -> Iterator[Finding]:
-    for check in (*run.entries("requirements"), *run.entries("checks")):
+    skipped = ({**entry, "verdict": "skipped"} for entry in run.entries("skipped"))
+    for check in (*run.entries("requirements"), *run.entries("checks"), *skipped):
         yield Finding(
             check.get("host") or run.host,
             "check",
             check.get("source") or check.get("device") or "",
             check["name"],
-            outcome_of(check) if "verdict" in check else outcome_of_status(check),
+            outcome_of(check),
             check.get("reason") or "",
             check.get("result"),
             check.get("cause"),
@@ -198,6 +199,8 @@ def _rejected_candidates(run: Run) -> Iterator[Finding]:
 
 
 def outcome_of_status(entry: Entry) -> str:
+    if entry.get("cause") == "out-of-time":
+        return "inconclusive"
     return _STATUS_OUTCOMES.get(entry["status"], "fail")
 
 

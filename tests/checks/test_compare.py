@@ -84,6 +84,9 @@ class TestTwoRuns:
             "lost HASWELL",
             f"{GPU} is only in the first run",
         ]
+        assert [c["severity"] for c in report.body["checks"] if c["name"] == "device"] == [
+            "warn"
+        ] * 2
 
 
 class TestManyRuns:

@@ -51,3 +51,9 @@ def test_any_names_give_one_line_of_at_most_80_bytes(name, reason):
     (line,) = reports.text(report, "brief").splitlines()
     assert len(line.encode()) <= 80
     assert line.startswith("INCONCLUSIVE ") and line.endswith(" (+1)")
+
+
+def test_running_out_of_time_is_not_shown_as_a_failure():
+    cut_off = reports.result(status="timeout", cause="out-of-time", reason="cut off")
+    assert reports.text(reports.bench([cut_off], exit_code=3), "brief").startswith("INCONCLUSIVE")
+    assert "<failure" not in reports.text(reports.bench([cut_off], exit_code=3), "junit")
