@@ -2,35 +2,20 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
-
 import click
 
 from nkctl.commands.options import device_option, emits_report
 from nkctl.commands.progress import progress_bar
+from nkctl.commands.subcommands import SuggestingGroup, check_outputs, read_saves, timeout_option
 from nkctl.data.errors import UsageError
-from nkctl.data.names import look_up, split_list
+from nkctl.data.names import split_list
 from nkctl.data.report import Report
-from nkctl.data.units import parse_bytes, parse_quantity
-from nkctl.files.output import check_writable, write_atomically
-
-F = TypeVar("F", bound=Callable[..., Any])
-
-_LONGEST_TIMEOUT_SECONDS = 7 * 24 * 3600
-
-
-class _SuggestingGroup(click.Group):
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
-        return look_up(cmd_name, self.commands, "stream command")
-
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(self.commands)
+from nkctl.data.units import parse_bytes
+from nkctl.files.output import write_atomically
 
 
 @click.group(
-    cls=_SuggestingGroup,
+    cls=SuggestingGroup,
     invoke_without_command=True,
     short_help="Check, measure and drive execution streams.",
 )
@@ -51,28 +36,18 @@ def stream(context: click.Context) -> None:
         click.echo(context.get_help())
 
 
-def _timeout_option(default: str, of_what: str) -> Callable[[F], F]:
-    def seconds(context: click.Context, option: click.Parameter, text: str) -> float:
-        value = parse_quantity(text, "s").value
-        if not 0 < value <= _LONGEST_TIMEOUT_SECONDS:
-            raise UsageError(f"--timeout must be more than 0 s and at most a week, not {text}")
-        return value
-
-    return click.option(
-        "--timeout",
-        default=default,
-        callback=seconds,
-        metavar="TIME",
-        help=f"Give up on {of_what} after this long. Default: {default}.",
-    )
-
-
 @stream.command(short_help="Try the ordering and copy guarantees on each device.")
 @device_option()
-@_timeout_option("60s", "a device")
+@timeout_option("60s", "a device")
 @emits_report
 def check(device_names: tuple[str, ...], timeout: float) -> Report:
-    """Try the ordering and copy guarantees of streams on each device. Exits 1 if one is broken."""
+    """Try the ordering and copy guarantees of streams on each device. Exits 1 if one is broken.
+
+    \b
+    Examples:
+      nkctl stream check
+      nkctl stream check -d opencl -o streams.xml
+    """
     from nkctl.streams.check import check_streams
 
     with progress_bar() as progress:
@@ -85,7 +60,7 @@ def check(device_names: tuple[str, ...], timeout: float) -> Report:
     "--bytes", "size_lists", multiple=True, metavar="SIZES", help="Copy sizes, such as 64KiB,1GiB."
 )
 @click.option("--quick", is_flag=True, help="Fewer sizes and samples.")
-@_timeout_option("5min", "a device")
+@timeout_option("5min", "a device")
 @emits_report
 def bench(
     device_names: tuple[str, ...], size_lists: tuple[str, ...], quick: bool, timeout: float
@@ -94,6 +69,11 @@ def bench(
     and the latency of events and syncs. The data of every copy is checked.
 
     For STREAM-like memory bandwidth, use `nkctl bench memory`.
+
+    \b
+    Examples:
+      nkctl stream bench --quick
+      nkctl stream bench -d cuda:0 --bytes 64KiB,1GiB
     """
     from nkctl.streams.bench import bench_streams
 
@@ -115,7 +95,7 @@ def bench(
     metavar="BUFFER=FILE",
     help="Write a buffer's final contents as .npy or .npz. Repeats.",
 )
-@_timeout_option("10min", "the plan")
+@timeout_option("10min", "the plan")
 @emits_report
 def run(
     plan_path: str,
@@ -138,6 +118,10 @@ def run(
       - {stream: up, copy: {from: a, to: x}}
       - {stream: down, wait: up}
       - {stream: down, copy: {from: x, to: b}}
+
+    \b
+    Example:
+      nkctl stream run plan.yaml --trace trace.json --save b=b.npy
     """
     from nkctl.backends import registry
     from nkctl.backends.isolation import ChildDiedError, ChildTimeoutError, call_in_child
@@ -145,9 +129,8 @@ def run(
     from nkctl.streams.execute import run_plan
     from nkctl.streams.trace import chrome_trace
 
-    saves = _read_saves(save_texts)
-    output = click.get_current_context().params["output"]
-    _check_outputs([*saves, trace, None if output == "-" else output], plan_path)
+    saves = read_saves(save_texts)
+    check_outputs([*saves, trace], plan_path, "plan")
     document = read_document(plan_path)
     devices = registry.select(device_names or ["cpu:0"]).devices
     if len(devices) != 1:
@@ -160,30 +143,3 @@ def run(
     if trace is not None:
         write_atomically(trace, chrome_trace(report.body).encode())
     return report
-
-
-def _read_saves(texts: Sequence[str]) -> dict[str, list[str]]:
-    """The names of the buffers to save, by file."""
-    saves: dict[str, list[str]] = {}
-    for text in dict.fromkeys(texts):
-        name, _, path = text.partition("=")
-        if not name or not path:
-            raise UsageError(f"--save takes BUFFER=FILE, such as b=b.npy, not {text!r}")
-        # A shell leaves a tilde alone after `name=`.
-        path = os.path.expanduser(path)
-        saves.setdefault(path, []).append(name)
-        if len(saves[path]) > 1 and not path.lower().endswith(".npz"):
-            raise UsageError(f"--save names {path} twice; several buffers need a .npz file")
-    return saves
-
-
-def _check_outputs(paths: Sequence[str | None], plan_path: str) -> None:
-    taken = {os.path.realpath(plan_path): "the plan itself"}
-    for path in paths:
-        if path is None:
-            continue
-        check_writable(path)
-        target = os.path.realpath(path)
-        if target in taken and target != os.devnull:
-            raise UsageError(f"{path} cannot be written: it is {taken[target]}")
-        taken[target] = "named for another output too"

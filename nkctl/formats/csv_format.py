@@ -125,9 +125,12 @@ def _contents(run: Run) -> Iterator[Row]:
         device = run.document["devices"][0]["id"]
         yield from ({"device": device, **_flattened(output)} for output in run.entries("outputs"))
         return
+    if "steps" in run.document:
+        device = run.document["devices"][0]["id"]
+        for step in run.entries("steps"):
+            yield {"device": device, **{name: step[name] for name in _STEP_COLUMNS}}
+        return
     yield from ({"file": name} for name in run.entries("files"))
-    for step in run.entries("steps"):
-        yield {"device": run.document["device"], **{name: step[name] for name in _STEP_COLUMNS}}
     for device in run.entries("devices"):
         place = {"device": device.get("source") or device["id"], "device_name": device["name"]}
         if "compiled" in device:

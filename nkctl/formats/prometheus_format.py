@@ -171,5 +171,5 @@ def _other_figures(run: Run) -> Iterator[Sample]:
     for overlap in run.entries("overlap"):
         yield Sample("overlap_ratio", {"device": overlap["device"]}, overlap["fraction"])
     if "plan" in document:
-        labels = {"device": document["device"], "plan": document["plan"]}
+        labels = {"device": document["devices"][0]["id"], "plan": document["plan"]}
         yield Sample("plan_seconds", labels, document["seconds"])

@@ -53,9 +53,7 @@ def bench_streams(
         info for info in selection.devices if named or (info.enabled and not info.duplicate_of)
     ]
     job = partial(bench_device, sizes=sorted(set(sizes)), quick=quick)
-    outcome = run_on_each(
-        job, selection._replace(devices=devices), timeout, progress, failed="failed"
-    )
+    outcome = run_on_each(job, selection._replace(devices=devices), timeout, progress)
     overlaps = [_overlap_of(info.id, outcome.entries) for info in devices]
     body = {
         **outcome.common_fields(),
@@ -63,7 +61,7 @@ def bench_streams(
         "results": outcome.entries,
         "overlap": [overlap for overlap in overlaps if overlap],
     }
-    return Report("stream-bench", body, outcome.warnings, outcome.exit_code(failed="failed"))
+    return Report("stream-bench", body, outcome.warnings, outcome.exit_code())
 
 
 def _overlap_of(device_id: str, results: Sequence[Entry]) -> dict[str, Any] | None:

@@ -20,31 +20,45 @@ _VERDICTS = {ExitCode.OK: "pass", ExitCode.FAILED: "fail"}
 def check_streams(device_names: Sequence[str], timeout: float, progress: Progress) -> Report:
     selection = registry.select(device_names)
     devices = [info for info in selection.devices if device_names or info.enabled]
-    outcome = run_on_each(
-        check_device, selection._replace(devices=devices), timeout, progress, failed="fail"
-    )
-    exit_code = outcome.exit_code(failed="fail")
+    outcome = run_on_each(check_device, selection._replace(devices=devices), timeout, progress)
+    exit_code = outcome.exit_code()
+    tried = [entry for entry in outcome.entries if entry["status"] != "unsupported"]
     body = {
         **outcome.common_fields(),
         "verdict": _VERDICTS.get(exit_code, "inconclusive"),
-        "checks": outcome.entries,
+        "checks": [
+            {**_described(entry), "verdict": "pass" if entry["status"] == "ok" else "fail"}
+            for entry in tried
+        ],
+        "skipped": [_described(entry) for entry in outcome.entries if entry not in tried],
     }
     return Report("stream-check", body, outcome.warnings, exit_code)
 
 
+def _described(entry: Entry) -> Entry:
+    """The reason for a pass is the guarantee that held."""
+    return {
+        "name": entry["id"],
+        "device": entry["device"],
+        "guarantee": entry["guarantee"],
+        "reason": entry["reason"] or entry["guarantee"],
+        "cause": entry["cause"],
+    }
+
+
 def check_device(device: Device, others: Sequence[Device], journal: Journal) -> None:
     def attempt(name: str, promise: str, experiment: Callable[[], None]) -> bool:
-        entry: Entry = {"device": device.id, "name": name, "guarantee": promise}
+        entry: Entry = {"device": device.id, "id": name, "guarantee": promise}
         journal.begin(entry)
-        status, reason, cause = "pass", None, None
+        status, reason, cause = "ok", None, None
         try:
             experiment()
         except UnsupportedError as error:
             status, reason, cause = "unsupported", str(error), error.kind
         except (WrongResultError, DeviceError) as error:
-            status, reason, cause = "fail", str(error), error.kind
+            status, reason, cause = "failed", str(error), error.kind
         journal.finish({**entry, "status": status, "reason": reason, "cause": cause})
-        return status == "pass"
+        return status == "ok"
 
     def try_guarantee(guarantee: Guarantee) -> None:
         trial = Trial(stirrer, others)

@@ -41,8 +41,7 @@ def run_plan(document: Node, device_id: str, saves: Mapping[str, Sequence[str]])
         save_arrays(path, {name: arrays[name] for name in names})
     body = {
         "plan": document.source,
-        "device": device.id,
-        "name": device.name,
+        "devices": [{"id": device.id, "name": device.name}],
         "seconds": max(step["end"] for step in steps),
         "streams": plan.streams,
         "steps": steps,

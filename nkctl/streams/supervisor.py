@@ -1,43 +1,45 @@
 """Running a job on each device in a child process, with a deadline.
 
-The child notes each entry in a journal before and after working on it. So a hang, a crash or
-Ctrl-C loses no finished entry, and the one that was under way can be named.
+The child announces each entry before and after working on it. So a hang, a crash or Ctrl-C loses
+no finished entry, and the one that was under way can be named.
 """
 
 from __future__ import annotations
 
-import json
-import os
-import tempfile
+import contextlib
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TextIO
+from functools import partial
+from typing import Any
 
 from nkctl.backends import registry
 from nkctl.backends.contract import Device
-from nkctl.backends.isolation import ChildDiedError, ChildTimeoutError, call_in_child
+from nkctl.backends.isolation import Child, ChildDiedError, ChildTimeoutError, Parent
 from nkctl.backends.registry import Selection
 from nkctl.backends.survey import DeviceInfo
 from nkctl.data.errors import ExitCode, NkctlError, UsageError
 from nkctl.probes.bench import Progress
 
+# Has an `id`, and a `status`, `reason` and `cause` as a Result has them.
 Entry = dict[str, Any]
+
+# For the messages that are still in the pipe of a child that has been ended.
+_DRAIN_SECONDS = 0.5
 
 
 class Journal:
-    def __init__(self, file: TextIO) -> None:
-        self._file = file
+    """How a job tells the parent of its entries."""
+
+    def __init__(self, parent: Parent) -> None:
+        self._parent = parent
 
     def begin(self, entry: Entry) -> None:
         """`entry` is what to report, with a status and reason, if the child gets no further."""
-        self._note("begun", entry)
+        self._parent.send(("begun", entry))
 
     def finish(self, entry: Entry) -> None:
-        self._note("finished", entry)
-
-    def _note(self, stage: str, entry: Entry) -> None:
-        self._file.write(json.dumps([stage, entry]) + "\n")
-        self._file.flush()
+        self._parent.send(("finished", entry))
 
 
 # Given the device, the other chosen devices of its driver, and the journal. It must pickle.
@@ -52,11 +54,11 @@ class Outcome:
     interrupted: bool = False
     some_could_not_run: bool = False
 
-    def exit_code(self, failed: str) -> ExitCode:
+    def exit_code(self) -> ExitCode:
         if self.interrupted:
             return ExitCode.INTERRUPTED
         statuses = {entry["status"] for entry in self.entries}
-        if statuses & {failed, "timeout"}:
+        if statuses & {"failed", "timeout"}:
             return ExitCode.FAILED
         if self.some_could_not_run:
             return ExitCode.CANNOT_RUN
@@ -67,53 +69,77 @@ class Outcome:
         return {"interrupted": self.interrupted, "devices": devices}
 
 
-def run_on_each(
-    job: Job, chosen: Selection, timeout: float, progress: Progress, failed: str
-) -> Outcome:
-    """`failed` is the status of an entry during which the child died."""
+class _Listener:
+    """What one child has said so far."""
+
+    def __init__(self, announce: Callable[[str], None]) -> None:
+        self._announce = announce
+        self.finished: list[Entry] = []
+        self.under_way: Entry | None = None
+
+    def follow(self, child: Child, timeout: float) -> None:
+        """Until the job ends. Raises what ended it early."""
+        deadline = time.monotonic() + timeout
+        try:
+            while message := child.receive(max(0.0, deadline - time.monotonic())):
+                stage, entry = message
+                if stage == "begun":
+                    self.under_way = entry
+                    self._announce(entry["id"])
+                else:
+                    self.under_way = None
+                    self.finished.append(entry)
+        except ChildTimeoutError:
+            raise ChildTimeoutError(f"the device did not finish within {timeout:g} s") from None
+
+    def run(self, job: Job, device_id: str, other_ids: list[str], timeout: float) -> None:
+        with contextlib.closing(Child(_work, job, device_id, other_ids)) as child:
+            try:
+                self.follow(child, timeout)
+            except KeyboardInterrupt:
+                child.close()
+                with contextlib.suppress(NkctlError):
+                    self.follow(child, _DRAIN_SECONDS)
+                raise
+
+
+def run_on_each(job: Job, chosen: Selection, timeout: float, progress: Progress) -> Outcome:
     devices = chosen.devices
     outcome = Outcome(devices, chosen.warnings)
-    with tempfile.TemporaryDirectory(prefix="nkctl-", ignore_cleanup_errors=True) as folder:
-        for index, info in enumerate(devices):
-            progress(index, len(devices), info.id)
-            path = os.path.join(folder, f"{index}.jsonl")
-            others = [each.id for each in devices if each.backend == info.backend and each != info]
-            trouble: BaseException | None = None
-            try:
-                call_in_child(_work, job, info.id, others, path, timeout=timeout)
-            except UsageError:
-                raise
-            except (NkctlError, KeyboardInterrupt) as error:
-                trouble = error
-            finished, under_way = _read(path)
-            outcome.entries += finished
-            if isinstance(trouble, KeyboardInterrupt):
-                outcome.interrupted = True
-                outcome.warnings.append("interrupted; this is what had finished")
-                break
-            if under_way and isinstance(trouble, (ChildDiedError, ChildTimeoutError)):
-                status = "timeout" if isinstance(trouble, ChildTimeoutError) else failed
-                reason = f"{trouble}; nothing after this was tried"
-                ending = {"status": status, "reason": reason, "cause": trouble.kind}
-                outcome.entries.append({**under_way, **ending})
-            elif trouble and len(devices) == 1 and not finished:
-                raise NkctlError(f"{info.id} could not be used: {trouble}")
-            elif trouble:
-                outcome.some_could_not_run = True
-                outcome.warnings.append(f"{info.id} could not be used: {trouble}")
+
+    def announce(index: int, name: str) -> None:
+        progress(index, len(devices), f"{devices[index].id} {name}")
+
+    for index, info in enumerate(devices):
+        progress(index, len(devices), info.id)
+        others = [each.id for each in devices if each.backend == info.backend and each != info]
+        listener = _Listener(partial(announce, index))
+        trouble: BaseException | None = None
+        try:
+            listener.run(job, info.id, others, timeout)
+        except UsageError:
+            raise
+        except (NkctlError, KeyboardInterrupt) as error:
+            trouble = error
+        outcome.entries += listener.finished
+        if isinstance(trouble, KeyboardInterrupt):
+            outcome.interrupted = True
+            outcome.warnings.append("interrupted; this is what had finished")
+            break
+        if listener.under_way and isinstance(trouble, (ChildDiedError, ChildTimeoutError)):
+            status = "timeout" if isinstance(trouble, ChildTimeoutError) else "failed"
+            reason = f"{trouble}; nothing after this was tried"
+            ending = {"status": status, "reason": reason, "cause": trouble.kind}
+            outcome.entries.append({**listener.under_way, **ending})
+        elif trouble and len(devices) == 1 and not listener.finished:
+            raise NkctlError(f"{info.id} could not be used: {trouble}")
+        elif trouble:
+            outcome.some_could_not_run = True
+            outcome.warnings.append(f"{info.id} could not be used: {trouble}")
     return outcome
 
 
-def _work(job: Job, device_id: str, other_ids: list[str], path: str) -> None:
-    with open(path, "w", encoding="ascii") as file:
-        others = [registry.device_named(other) for other in other_ids]
-        job(registry.device_named(device_id), others, Journal(file))
-
-
-def _read(path: str) -> tuple[list[Entry], Entry | None]:
-    if not os.path.exists(path):
-        return [], None
-    with open(path, encoding="ascii") as file:
-        notes = [json.loads(line) for line in file if line.endswith("\n")]
-    under_way = notes[-1][1] if notes and notes[-1][0] == "begun" else None
-    return [entry for stage, entry in notes if stage == "finished"], under_way
+def _work(parent: Parent, job: Job, device_id: str, other_ids: list[str]) -> None:
+    others = [registry.device_named(other) for other in other_ids]
+    job(registry.device_named(device_id), others, Journal(parent))
+    parent.send(None)

@@ -11,7 +11,8 @@ _PROCESS = 1
 def chrome_trace(body: dict[str, Any]) -> str:
     """One track for each stream, one slice for each step, and an arrow for each wait."""
     track_of = {name: index for index, name in enumerate(body["streams"], _PROCESS + 1)}
-    events = [_name("process_name", _PROCESS, f"{body['device']} {body['name']}")]
+    [device] = body["devices"]
+    events = [_name("process_name", _PROCESS, f"{device['id']} {device['name']}")]
     events += [_name("thread_name", track, name) for name, track in track_of.items()]
     latest: dict[str, dict[str, Any]] = {}
     for step in body["steps"]:

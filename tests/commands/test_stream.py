@@ -1,9 +1,11 @@
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
 import time
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -51,9 +53,18 @@ def test_check_passes_on_the_cpu_and_on_two_opencl_devices():
     real_device("opencl")
     report = nkctl_json("stream", "check", "-d", "cpu,opencl:0,opencl:1", env=TWO_POCL_DEVICES)
     assert (report["schema"], report["verdict"]) == ("nkctl.stream-check/1", "pass")
-    left = {(c["device"], c["name"]) for c in report["checks"] if c["status"] != "pass"}
+    assert all(check["verdict"] == "pass" and check["reason"] for check in report["checks"])
+    left = {(each["device"], each["name"]) for each in report["skipped"]}
     devices = ("cpu:0", "opencl:0", "opencl:1")
     assert left == {("cpu:0", "device-sync"), *((device, "peer-copies") for device in devices)}
+
+
+def test_what_could_not_be_tried_is_skipped_in_the_table_and_in_junit():
+    table = run_nkctl("stream", "check", "-d", "cpu").stdout
+    assert re.search(r"peer-copies +skipped", table) and "0 failed, 2 skipped" in table
+    junit = run_nkctl("stream", "check", "-d", "cpu", "--format", "junit").stdout
+    cases = ElementTree.fromstring(junit).iterfind(".//testcase[skipped]")
+    assert [case.get("name") for case in cases] == ["device-sync", "peer-copies"]
 
 
 def test_an_unordered_stream_fails_check(tmp_path):
@@ -66,17 +77,18 @@ def test_an_unordered_stream_fails_check(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("fault", "timeout", "status", "words"),
-    [("time.sleep(99)", "6s", "timeout", "within 6 s"), ("os.abort()", "60s", "fail", "")],
+    ("fault", "timeout", "cause", "words"),
+    [("time.sleep(99)", "6s", "timeout", "within 6 s"), ("os.abort()", "60s", "crash", "")],
 )
 def test_a_hang_or_crash_is_named_and_earlier_checks_are_kept(
-    tmp_path, fault, timeout, status, words
+    tmp_path, fault, timeout, cause, words
 ):
     env = sabotaged(tmp_path, f"streams.CpuStream._wait = lambda *_: {fault}")
     report = nkctl_json("stream", "check", "-d", "cpu", "--timeout", timeout, env=env, exit_code=1)
     *earlier, last = report["checks"]
-    assert (last["name"], last["status"]) == ("stream-sync", status) and words in last["reason"]
-    assert {check["status"] for check in earlier} == {"pass"}
+    assert (last["name"], last["verdict"], last["cause"]) == ("stream-sync", "fail", cause)
+    assert words in last["reason"]
+    assert {check["verdict"] for check in earlier} == {"pass"}
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends SIGINT")

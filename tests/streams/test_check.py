@@ -104,12 +104,12 @@ BROKEN = {
 def statuses(device, *others):
     notebook = Notebook()
     check_device(device, others, notebook)
-    assert all(bool(each["reason"]) == (each["status"] != "pass") for each in notebook.entries)
-    return {each["name"]: each["status"] for each in notebook.entries}
+    assert all(bool(each["reason"]) == (each["status"] != "ok") for each in notebook.entries)
+    return {each["id"]: each["status"] for each in notebook.entries}
 
 
 def test_sound_peers_pass_every_check():
-    assert set(statuses(*stand_ins(count=2)).values()) == {"pass"}
+    assert set(statuses(*stand_ins(count=2)).values()) == {"ok"}
 
 
 @pytest.mark.parametrize("stream_class", BROKEN)
@@ -120,7 +120,7 @@ def test_a_broken_stream_fails_its_checks(stream_class, monkeypatch):
     failed = set()
     for _ in range(3):
         found = statuses(*stand_ins(stream_class, count=2))
-        failed |= {name for name, status in found.items() if status == "fail"}
+        failed |= {name for name, status in found.items() if status == "failed"}
         if failed == BROKEN[stream_class]:
             break
     assert failed == BROKEN[stream_class]
@@ -145,5 +145,5 @@ def test_a_device_with_one_stream_is_checked_as_far_as_it_goes():
     [device] = stand_ins()
     device.supports_create_stream = False
     found = statuses(device)
-    assert (found["order"], found["events"]) == ("pass", "unsupported")
-    assert "fail" not in found.values()
+    assert (found["order"], found["events"]) == ("ok", "unsupported")
+    assert "failed" not in found.values()

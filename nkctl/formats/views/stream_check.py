@@ -5,25 +5,27 @@ from __future__ import annotations
 from typing import Any
 
 from nkctl.formats.views import Block, Column, Table, Text, Tone
+from nkctl.formats.views.checks import OUTCOME_TONES
 
-_TONES: dict[str, Tone] = {"pass": "good", "unsupported": "quiet", "fail": "bad", "timeout": "bad"}
-_COLUMNS = (Column("check"), Column("result"), Column(""))
+_TONES: dict[str, Tone] = {**OUTCOME_TONES, "skipped": "quiet"}
+_COLUMNS = (Column("check"), Column("verdict"), Column(""))
 
 
 def view(body: dict[str, Any]) -> list[Block]:
     blocks: list[Block] = []
+    checks = [*body["checks"], *({**each, "verdict": "skipped"} for each in body["skipped"])]
     for device in body["devices"]:
-        rows = [_row(check) for check in body["checks"] if check["device"] == device["id"]]
+        rows = [_row(check) for check in checks if check["device"] == device["id"]]
         if rows:
             blocks.append(Table(f"{device['id']}  {device['name']}", _COLUMNS, rows))
-    tones = [_TONES[check["status"]] for check in body["checks"]]
-    counts = f"{tones.count('good')} passed, {tones.count('bad')} failed"
-    if "quiet" in tones:
-        counts += f", {tones.count('quiet')} could not be tried"
-    return [*blocks, Text(f"{body['verdict']}: {counts}", _TONES.get(body["verdict"], "warn"))]
+    verdicts = [check["verdict"] for check in checks]
+    counts = f"{verdicts.count('pass')} passed, {verdicts.count('fail')} failed"
+    if body["skipped"]:
+        counts += f", {len(body['skipped'])} skipped"
+    return [*blocks, Text(f"{body['verdict']}: {counts}", _TONES[body["verdict"]])]
 
 
 def _row(check: dict[str, Any]) -> list[str | Text]:
-    tone = _TONES[check["status"]]
-    words = Text(check["reason"], tone) if check["reason"] else check["guarantee"]
-    return [check["name"], Text(check["status"], tone), words]
+    tone = _TONES[check["verdict"]]
+    reason = Text(check["reason"], "plain" if check["verdict"] == "pass" else tone)
+    return [check["name"], Text(check["verdict"], tone), reason]

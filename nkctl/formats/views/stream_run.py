@@ -27,7 +27,7 @@ _COLUMNS = (
 
 
 def view(body: dict[str, Any]) -> list[Block]:
-    steps, seconds = body["steps"], body["seconds"]
+    steps, seconds, [device] = body["steps"], body["seconds"], body["devices"]
     by_stream: dict[str, list[Step]] = {name: [] for name in body["streams"]}
     for step in steps:
         by_stream[step["stream"]].append(step)
@@ -37,7 +37,7 @@ def view(body: dict[str, Any]) -> list[Block]:
     lanes.append(["", Text("0" + format_seconds(seconds).rjust(_CELLS + 1), "quiet")])
     lanes.append(["", Text(legend, "quiet")])
     blocks: list[Block] = [
-        Table(f"{body['device']}  {body['name']}", (Column(""), Column("")), lanes),
+        Table(f"{device['id']}  {device['name']}", (Column(""), Column("")), lanes),
         Table("", _COLUMNS, [_row(step) for step in steps[:_MOST_ROWS]]),
     ]
     notes = [f"saved {each['buffer']} to {each['file']}" for each in body["saved"]]
