@@ -19,7 +19,7 @@ from nkctl.data.version import VERSION
 from nkctl.formats import Screen, render
 
 # Each is the module `nkctl.commands.<name>`, with a Click command of the same name.
-COMMANDS = ("caps", "devices", "bench", "kernel", "stream", "compare", "completion")
+COMMANDS = ("caps", "devices", "bench", "kernel", "stream", "compare", "schema", "completion")
 
 
 class _LazyGroup(click.Group):

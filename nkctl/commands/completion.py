@@ -80,6 +80,7 @@ def _names_for(parameter: click.Parameter) -> Sequence[str] | None:
     from nkctl.data.dtypes import ELEMENT_TYPES
     from nkctl.formats import FORMATS
     from nkctl.probes.catalogue import PROBES
+    from nkctl.schemas import SCHEMAS
 
     if isinstance(parameter.type, click.Choice):
         return [str(choice) for choice in parameter.type.choices]
@@ -93,5 +94,6 @@ def _names_for(parameter: click.Parameter) -> Sequence[str] | None:
         "accesses": ("read", "write", "copy"),
         "probe_names": tuple(PROBES),
         "format_name": FORMATS,
+        "schema_name": tuple(SCHEMAS),
     }
     return by_parameter.get(parameter.name)

@@ -1,0 +1,58 @@
+"""`nkctl schema`."""
+
+from __future__ import annotations
+
+import json
+
+import click
+
+from nkctl.commands.console import write_result
+from nkctl.data.report import Report
+from nkctl.files.output import check_writable, write_atomically
+from nkctl.formats import Screen, render
+from nkctl.schemas import SCHEMAS, schema_named
+
+
+@click.command(short_help="Print the JSON Schema of an output or an input file.")
+@click.argument("schema_name", required=False, metavar="[NAME]")
+@click.option("--json", "as_json", is_flag=True, help="Give the list, and errors, as JSON too.")
+@click.option("-o", "--output", metavar="FILE", help="Write the result to FILE.")
+def schema(schema_name: str | None, as_json: bool, output: str | None) -> None:
+    """Print the JSON Schema (2020-12) of a command's JSON, or of a file that nkctl reads.
+
+    With no NAME, list them. A report's own schema field serves as a NAME.
+
+    \b
+    Examples:
+      nkctl schema
+      nkctl schema nkctl.bench/1
+      nkctl schema rules -o rules.schema.json
+    """
+    if schema_name is not None:
+        text = json.dumps(schema_named(schema_name), indent=2) + "\n"
+    else:
+        text = _json_listing() if as_json else _listing()
+    if output is None or output == "-":
+        write_result(text)
+    else:
+        check_writable(output)
+        write_atomically(output, text.encode())
+
+
+def _listing() -> str:
+    width = max(map(len, SCHEMAS)) + 2
+    lines = []
+    for heading, is_input in (("Outputs", False), ("Input files", True)):
+        lines.append(f"{heading}:")
+        for name, listed in SCHEMAS.items():
+            if listed.is_input == is_input:
+                lines.append(f"  {name:<{width}}{listed.summary}")
+    return "\n".join(lines) + "\n"
+
+
+def _json_listing() -> str:
+    entries = [
+        {"name": name, "input": listed.is_input, "description": listed.summary}
+        for name, listed in SCHEMAS.items()
+    ]
+    return render(Report("schema-list", {"schemas": entries}), "json", Screen())
