@@ -11,6 +11,8 @@ from nkctl.lowering.statements import Declaration, Declarator
 from nkctl.lowering.tokens import Code
 from nkctl.lowering.variables import Spread, Variable, Variables
 
+_RECOUNT = "nk_waits.recount();"
+
 
 @dataclass
 class _Definition:
@@ -80,7 +82,7 @@ class Regions:
     def guard_the_rest(self) -> None:
         """What the group does next might fault if no thread would have come this far."""
         self.masked = True
-        self._items.append("if (nk_waits.running()) {")
+        self._items.append("if (nk_waits.running) {")
         self._braces[-1] += 1
 
     def end_region(self) -> None:
@@ -88,6 +90,7 @@ class Regions:
         if region:
             self._items.append(region)
             if region.leaves:
+                self._items.append(_RECOUNT)
                 self.guard_the_rest()
 
     def end_region_if_it_names(self, words: set[str]) -> None:
@@ -118,7 +121,7 @@ class Regions:
     def wait_unless(self, condition: range, number: int) -> None:
         text = f"nk_waits.of[nk_index] = ({self.code.render(condition)}) ? 0 : {number};"
         self._add(text, condition)
-        self.end_region()
+        self.line(_RECOUNT)
         self.masked = True
 
     def unevaluated(self, span: range, instead: dict[int, str] | None = None) -> str:
@@ -167,8 +170,16 @@ class Regions:
         first.initial, first.needs = counter.initial, counter.needs
         offset = f"nk_offset_{counter.name}"
         self.line(f"using {first.type} = {counter.type}; {counter.type} {offset} = 0;")
+        self.hoisted(f"nk::Extremes<{counter.type}> nk_starts_{counter.name};")
+        self._add(f"nk_starts_{counter.name}.add({first.name});", range(0), first)
         counter.initial, counter.needs = f"= {first.name} + {offset}", [first]
+        counter.has_offset = True
         return offset
+
+    def all_pass(self, counter: Variable, condition: range) -> str:
+        """Whether every thread passes a test like `i < n` of a counter that has an offset."""
+        test = f"[&]({counter.type} {counter.name}) {{ return {self.code.render(condition)}; }}"
+        return f"nk_starts_{counter.name}.all_pass(nk_offset_{counter.name}, {test})"
 
     def lane_operation(self, call: int) -> None:
         """Makes the simd call at `call` for the whole group, and puts its result in its place."""

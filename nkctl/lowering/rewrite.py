@@ -19,7 +19,7 @@ _FLOAT = re.compile(
 )
 _SUFFIX_TYPES = {"h": "half", "bf": "bfloat"}
 _NARROW_WORD = re.compile(r"(packed_|simdgroup_)?(half|bfloat|b?float16_t)\w*|\w*(HALF|_H\b)\w*")
-_SWIZZLE = re.compile(r"[xyzw]{2,4}|[rgba]{1,4}")
+_SWIZZLE = re.compile(r"[xyzw]{2,4}|[rgba]{2,4}")
 _DIRECTIVE = re.compile(r"(#\s*(\w*)\s*)(.*)", re.DOTALL)
 _ENDS_OPERAND = (";", ",", ")", "]", "}", ":")
 _BEFORE_CONDITION = frozenset(
@@ -148,12 +148,9 @@ class _Rewriter:
         code, token = self.code, self.code.tokens[index]
         if not _SWIZZLE.fullmatch(token.word) or token.word in self.program.members:
             return
-        places = ["xyzwrgba".index(letter) % 4 for letter in token.word]
-        if len(places) == 1:
-            token.text = "xyzw"[places[0]]
-        else:
-            function = "swizzled" if code.word(index + 1) in ASSIGNMENTS else "swizzle"
-            token.text = f"template {function}<{', '.join(map(str, places))}>()"
+        places = ", ".join(str("xyzwrgba".index(letter) % 4) for letter in token.word)
+        function = "swizzled" if code.word(index + 1) in ASSIGNMENTS else "swizzle"
+        token.text = f"template {function}<{places}>()"
 
     def _add_site(self, index: int) -> None:
         """Sites are numbered by their closing parenthesis, so an inner call comes first."""

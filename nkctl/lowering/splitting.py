@@ -27,7 +27,10 @@ from nkctl.lowering.variables import Spread, Variable, Variables
 _RETURNED = 1
 _TYPE_STATEMENTS = ("using", "typedef", "struct", "class", "enum", "union", "static_assert")
 _INTEGER_TYPE = re.compile(r"u?(int|long|short)|u?int(16|32|64)_t|size_t|unsigned")
-_ANY_RUNNING = "nk_waits.running()"
+_LOOSER_THAN_LESS = frozenset(
+    ["<", ">", "<=", ">=", "==", "!=", "&", "^", "|", "&&", "||", "?", ","]
+)
+_ANY_RUNNING = "nk_waits.running"
 
 
 class UnsplittableError(Exception):
@@ -326,6 +329,20 @@ class _Splitter:
             self.out.line(f"if (!({self.code.render(condition)})) break;")
             return
         self._lift_calls(condition)
-        with self.out.mostly_running(True):
-            self.out.wait_unless(condition, self.loops[-1].left)
+        counter = self._bounded_counter(condition)
+        if counter:
+            self.out.line(f"if (!{self.out.all_pass(counter, condition)})")
+        self.out.open("{")
+        self.out.wait_unless(condition, self.loops[-1].left)
+        self.out.close()
         self.out.line(f"if (!{_ANY_RUNNING}) break;")
+
+    def _bounded_counter(self, condition: range) -> Variable | None:
+        """The counter of `i < n`, where it has an offset and `n` is uniform."""
+        counter, words = self.variables.at.get(condition.start), self.code.words(condition)
+        if not (counter and counter.has_offset and words[1:2] in (["<"], ["<="])):
+            return None
+        outermost = self.code.words(self.code.outermost(condition[2:]))
+        if _LOOSER_THAN_LESS & set(outermost):
+            return None
+        return counter if self.variables.spread_of(condition[2:]) <= Spread.UNIFORM else None

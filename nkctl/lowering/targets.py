@@ -178,7 +178,9 @@ def _loop_source(program: Program) -> CpuSource:
     instance = program.instance
     group_code = f"nk::for_all(nk_group, NK_THREAD {{\n{_body(program)}}});"
     needs_groups = any(ATTRIBUTES[name].depends_on_groups for name in instance.attributes)
-    text = _file(program, _CPU, _run_groups(instance, group_code), _rooms(0))
+    text = _file(
+        program, _CPU, _run_groups(instance, group_code), _rooms(0) + "#define NK_ONE_LOOP\n"
+    )
     return CpuSource("loop", text, needs_groups)
 
 

@@ -39,6 +39,8 @@ class Variable:
     is_input: bool = False
     # Declared once for the group, as the author wrote it.
     in_place: bool = False
+    # A loop's counter, which is its first value plus an offset that the group steps.
+    has_offset: bool = False
     # For a derived variable: the text after its name, and the variables in that text.
     initial: str = ""
     needs: list[Variable] = field(default_factory=list)

@@ -144,4 +144,40 @@ class WaitStep(Step):
         return queue
 
 
-STEP_KINDS: dict[str, type[Step]] = {kind.kind: kind for kind in (CopyStep, WaitStep)}
+class KernelStep(Step):
+    kind = "kernel"
+    other_keys = ("bind", "set")
+
+    def __init__(
+        self, node: Node, fields: Mapping[str, Node], buffers: Mapping[str, PlannedBuffer]
+    ) -> None:
+        from nkctl.kernels.binding import BoundKernel
+        from nkctl.kernels.call import Layout
+
+        super().__init__(node, fields, buffers)
+        bind, settings = (fields[key].entries() if key in fields else {} for key in self.other_keys)
+        self._bound = {name: buffer_named(value, buffers) for name, value in bind.items()}
+        for name, buffer in self._bound.items():
+            if buffer.on_host:
+                raise bind[name].error(
+                    f"{buffer.name} is on the host; a kernel needs a device buffer"
+                )
+        layouts = {name: Layout(b.array.shape, b.array.dtype) for name, b in self._bound.items()}
+        with fields["kernel"].blame():
+            texts = {name: value.text() for name, value in settings.items()}
+            self._kernel = BoundKernel(fields["kernel"].path(), texts, layouts)
+        self.label = self._kernel.body.name
+        self.accesses = tuple(
+            Access(buffer.name, 0, buffer.count, writes=name in self._kernel.body.outputs)
+            for name, buffer in self._bound.items()
+        )
+        written = [access.buffer for access in self.accesses if access.writes]
+        if len(set(written)) < len(written):
+            raise fields["bind"].error("two outputs are bound to one buffer")
+
+    def prepare(self, resources: Resources) -> Callable[[], None]:
+        bound = {name: resources.buffers[buffer.name] for name, buffer in self._bound.items()}
+        return self._kernel.prepare(resources.device, resources.streams[self.stream], bound)
+
+
+STEP_KINDS: dict[str, type[Step]] = {kind.kind: kind for kind in (CopyStep, WaitStep, KernelStep)}

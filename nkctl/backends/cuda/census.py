@@ -33,12 +33,13 @@ class Gpu(NamedTuple):
 
 class Census(NamedTuple):
     gpus: list[Gpu]
-    # Why there are none.
+    # Why there are none, and whether that is a failure of the driver.
     reason: str | None
+    faulty: bool
     unusable: list[Unusable]
     warnings: list[str]
     # The newest CUDA that the driver runs.
-    driver: tuple[int, int] = (0, 0)
+    driver: tuple[int, int]
 
 
 class _Asker:
@@ -79,17 +80,29 @@ class _Asker:
 
 def take_census() -> Census:
     """The driver's library must be installed."""
-    with closing(_Asker("the driver", libcuda.count)) as asker:
-        driver, gpus, reason = _ask_driver(asker)
+    gpus: list[Gpu] = []
+    driver, faulty = (0, 0), False
+    try:
+        driver = libcuda.version()
+        reason = software.why_no_runtime(driver)
+        gpus = [] if reason else _ask_driver(driver)
+    except UnavailableError as error:
+        reason, faulty = str(error), True
     with closing(_Asker("NVML", nvml.count)) as asker:
         identities, lost, warnings = _ask_nvml(asker)
     gpus = [_joined(gpu, identities, lost) for gpu in gpus]
-    hidden = reason or _why_hidden()
-    unusable = [Unusable(it.name, hidden, it.uuid, it.pci_address) for it in identities.values()]
-    unusable += [Unusable(f"NVIDIA GPU {index}", trouble) for index, trouble in lost]
-    warnings = warnings if gpus else []
-    warnings += [f"NVIDIA GPU {index} cannot be used: {trouble}" for index, trouble in lost]
-    return Census(gpus, reason, unusable, warnings, driver)
+    unusable = [
+        Unusable(card.name, reason or _why_hidden(), card.uuid, card.pci_address, faulty)
+        for card in identities.values()
+    ]
+    if not gpus:
+        warnings = [f"the NVIDIA GPUs cannot be used: {reason}"] if reason and unusable else []
+        hides = "CUDA_VISIBLE_DEVICES" in os.environ
+        reason = reason or (_why_hidden() if hides else "the driver finds no GPU")
+    for index, trouble in lost:
+        unusable.append(Unusable(f"NVIDIA GPU {index}", trouble, faulty=True))
+        warnings.append(f"NVIDIA GPU {index} cannot be used: {trouble}")
+    return Census(gpus, reason, faulty, unusable, warnings, driver)
 
 
 def read_states(gpus: list[Gpu]) -> list[dict[str, Any]]:
@@ -105,20 +118,9 @@ def read_states(gpus: list[Gpu]) -> list[dict[str, Any]]:
     return states
 
 
-def _ask_driver(asker: _Asker) -> tuple[tuple[int, int], list[Gpu], str | None]:
-    driver = (0, 0)
-    try:
-        driver = libcuda.version()
-        if reason := software.why_no_runtime(driver):
-            return driver, [], reason
-        count = asker.count()
-    except UnavailableError as error:
-        return driver, [], str(error)
-    gpus = [_ask_gpu(asker, ordinal, driver) for ordinal in range(count)]
-    if gpus:
-        return driver, gpus, None
-    hides = "CUDA_VISIBLE_DEVICES" in os.environ
-    return driver, [], _why_hidden() if hides else "the driver finds no GPU"
+def _ask_driver(driver: tuple[int, int]) -> list[Gpu]:
+    with closing(_Asker("the driver", libcuda.count)) as asker:
+        return [_ask_gpu(asker, ordinal, driver) for ordinal in range(asker.count())]
 
 
 def _ask_gpu(asker: _Asker, ordinal: int, driver: tuple[int, int]) -> Gpu:

@@ -21,6 +21,8 @@ _OPTIONS = ("-std=c++17", "-default-device", "--disable-warnings")
 _LIBRARY = "nvrtc64_*_0.dll" if sys.platform == "win32" else "libnvrtc.so.1[2-9]"
 _SYSTEM_LIBRARIES = ("libnvrtc.so.13", "libnvrtc.so.12", "nvrtc64_130_0.dll", "nvrtc64_120_0.dll")
 _INVALID_OPTION = 5
+# NVRTC starts the driver to reach its cache, which a hung GPU would make compiling wait for.
+_FIRST_WITH_A_CACHE = (12, 9)
 
 _newest_major = 99
 
@@ -127,6 +129,8 @@ def _build(source: str, architecture: str, options: Sequence[str], product: str)
     from nkctl.files.cache import cached
 
     words = [f"--gpu-architecture={architecture}", *_OPTIONS, *options]
+    if tuple(map(int, version().split("."))) >= _FIRST_WITH_A_CACHE:
+        words.append("--no-cache")
     key = ["nvrtc", version(), product, *words, source]
     return cached(key, lambda: _compile(source, words, product))
 

@@ -33,13 +33,16 @@ def survey() -> Survey:
     found = census()
     devices = tuple(_describe(ordinal, gpu, compiled) for ordinal, gpu in enumerate(found.gpus))
     warnings = [f"{info.id} cannot be used: {info.problem}" for info in devices if info.problem]
-    unusable = tuple(found.unusable) or (_on_the_bus(found.reason) if found.reason else ())
+    unusable = tuple(found.unusable) or _on_the_bus(found.reason, found.faulty)
     return Survey(NAME, devices, compiled, found.reason, (*warnings, *found.warnings), unusable)
 
 
-def _on_the_bus(reason: str) -> tuple[Unusable, ...]:
+def _on_the_bus(reason: str | None, faulty: bool = False) -> tuple[Unusable, ...]:
+    """The cards that no library of NVIDIA's tells of, where there is a `reason` for that."""
+    if reason is None:
+        return ()
     addresses = pci.gpu_addresses(_PCI_VENDOR)
-    return tuple(Unusable("NVIDIA GPU", reason, pci_address=address) for address in addresses)
+    return tuple(Unusable("NVIDIA GPU", reason, None, address, faulty) for address in addresses)
 
 
 def _describe(ordinal: int, gpu: Gpu, compiled: Capability) -> DeviceInfo:

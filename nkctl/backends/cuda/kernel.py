@@ -8,6 +8,7 @@ import struct
 from collections.abc import Sequence
 
 from nkctl.backends.contract import Argument, Buffer, Device, Extent, Kernel
+from nkctl.backends.contract.grid import GROUP_SIZE
 from nkctl.backends.cuda import compiler
 from nkctl.backends.cuda.context import Context, Owned, driver
 from nkctl.data.errors import CompileError, UsageError
@@ -39,6 +40,9 @@ class CudaKernel(Kernel):
         self._function = context.call(driver.moduleGetFunction, module.handle, name)
         self.largest_group = context.call(
             driver.funcGetAttribute, driver.CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, self._function
+        )
+        self.resident_groups = context.call(
+            driver.occupancyMaxActiveBlocksPerMultiprocessor, self._function, GROUP_SIZE, 0
         )
         self._pointers = ctypes.c_char_p * len(self._sizes)
 

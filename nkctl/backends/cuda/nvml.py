@@ -176,9 +176,9 @@ class Reader:
         return {
             "driver_version": _ask("SystemGetDriverVersion"),
             "free_memory_bytes": memory and memory.free,
-            "current_clock_hz": self._hertz("ClockInfo", api.NVML_CLOCK_SM),
+            "clock_hz": self._hertz("ClockInfo", api.NVML_CLOCK_SM),
             "max_clock_hz": self.max_clock_hz(),
-            "current_memory_clock_hz": self._hertz("ClockInfo", api.NVML_CLOCK_MEM),
+            "memory_clock_hz": self._hertz("ClockInfo", api.NVML_CLOCK_MEM),
             "power_watts": _watts(self._of_card("PowerUsage")),
             "power_limit_watts": _watts(self._of_card("EnforcedPowerLimit")),
             "temperature_celsius": self._of_card("Temperature", api.NVML_TEMPERATURE_GPU),
@@ -193,8 +193,7 @@ class Reader:
 
 # The keys of `inventory`, for a device that NVML says nothing of.
 INVENTORY_FIELDS = (
-    *("driver_version", "free_memory_bytes"),
-    *("current_clock_hz", "max_clock_hz", "current_memory_clock_hz"),
+    *("driver_version", "free_memory_bytes", "clock_hz", "max_clock_hz", "memory_clock_hz"),
     *("power_watts", "power_limit_watts", "temperature_celsius", "ecc", "busy_share"),
     *("other_processes", "throttling", "limited_by", "ecc_corrected", "ecc_uncorrected"),
     *("pcie_width", "pcie_max_width", "pcie_generation", "pcie_max_generation"),

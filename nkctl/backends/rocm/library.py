@@ -4,22 +4,16 @@ from __future__ import annotations
 
 import ctypes
 import functools
-import glob
 import os
-import sys
-from collections.abc import Iterator
 from ctypes import POINTER, c_char_p, c_float, c_int, c_size_t, c_uint, c_void_p
 from typing import Any
 
+from nkctl.backends.rocm.system import file_names, installed
 from nkctl.data.errors import UnavailableError
 
 # Values of hipError_t.
-OUT_OF_MEMORY = 2
 INSUFFICIENT_DRIVER = 35
 NO_DEVICE = 100
-NOT_FOUND = 500
-NOT_READY = 600
-PEER_ACCESS_ALREADY_ENABLED = 704
 
 OLDEST_MAJOR_VERSION = 6
 INSTALL_HINT = "install ROCm 6 or later, or set ROCM_PATH to where it is"
@@ -57,7 +51,7 @@ HIP_FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "hipModuleLoadData": (_HANDLE, c_void_p),
     "hipModuleUnload": (c_void_p,),
     "hipModuleGetFunction": (_HANDLE, c_void_p, c_char_p),
-    "hipModuleLaunchKernel": (c_void_p, *[c_uint] * 7, c_void_p, _HANDLE, _HANDLE),
+    "hipModuleLaunchKernel": (c_void_p, *[c_uint] * 7, c_void_p, c_void_p, c_void_p),
 }
 HIPRTC_FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "hiprtcCreateProgram": (_HANDLE, c_char_p, c_char_p, c_int, c_void_p, c_void_p),
@@ -68,25 +62,26 @@ HIPRTC_FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "hiprtcGetCode": (c_void_p, c_char_p),
     "hiprtcDestroyProgram": (_HANDLE,),
 }
-# Newest first. Those before 6 are tried so that the answer can be "too old".
-_MAJOR_VERSIONS = range(12, 4, -1)
 
 
 class HipError(Exception):
-    """Its message has the function, and HIP's name for the status."""
+    """Its message says what failed, and gives HIP's name for the status."""
 
-    def __init__(self, function: str, status: int) -> None:
+    def __init__(self, what: str, status: int) -> None:
         name = hip().hipGetErrorName(status).decode(errors="replace")
-        super().__init__(f"{function} gave {name} ({status})")
+        super().__init__(f"{what} gave {name} ({status})")
         self.status = status
 
 
-def call(function: str, *arguments: Any) -> None:
-    status = getattr(hip(), function)(*arguments)
+def check(what: str, status: int) -> None:
     if status:
         # Otherwise the next library to ask would take the error for its own.
         hip().hipGetLastError()
-        raise HipError(function, status)
+        raise HipError(what, status)
+
+
+def call(function: str, *arguments: Any) -> None:
+    check(function, getattr(hip(), function)(*arguments))
 
 
 def ask(function: str, kind: Any, *arguments: Any) -> Any:
@@ -102,15 +97,6 @@ def version(library: Any) -> tuple[int, int]:
     return number.value // 10**7, number.value // 10**5 % 100
 
 
-def installed(stem: str) -> list[str]:
-    """The library's files in ROCm's usual folders. It loads nothing."""
-    chosen = [os.environ.get(name) for name in ("ROCM_PATH", "HIP_PATH")]
-    roots = [*filter(None, chosen), sys.prefix, "/opt/rocm"]
-    name = f"bin/{stem}*[0-9].dll" if sys.platform == "win32" else f"lib*/lib{stem}.so*"
-    paths = (sorted(glob.glob(os.path.join(glob.escape(root), name))) for root in roots)
-    return [path for found in paths for path in found if "builtins" not in os.path.basename(path)]
-
-
 def _mapped(stem: str) -> list[str]:
     """The copy that another library, such as PyTorch, has loaded. Only its streams suit that."""
     try:
@@ -121,16 +107,9 @@ def _mapped(stem: str) -> list[str]:
     return sorted(path for path in paths if os.path.basename(path).startswith(f"lib{stem}.so"))
 
 
-def _candidates(stem: str) -> Iterator[str]:
-    yield from _mapped(stem)
-    yield from installed(stem)
-    for major in _MAJOR_VERSIONS:
-        yield f"{stem}_{major}.dll" if sys.platform == "win32" else f"lib{stem}.so.{major}"
-
-
 def _load(stem: str, what: str) -> Any:
     problem = f"{what} was not found; {INSTALL_HINT}"
-    for path in _candidates(stem):
+    for path in (*_mapped(stem), *installed(stem), *file_names(stem)):
         try:
             return ctypes.CDLL(path)
         except OSError as error:

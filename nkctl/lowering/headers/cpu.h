@@ -7,6 +7,17 @@
 #define NK_OPAQUE __attribute__((noipa))
 #endif
 
+// A body that is one loop has several vectors in flight, to hide the latency of its maths. A split
+// one has dozens of loops, and copies of each would mostly cost time to compile.
+#define NK_NOT_UNROLLED _Pragma("GCC unroll 1")
+#if !defined(__clang__)
+#define NK_THREAD_LOOP
+#elif defined(NK_ONE_LOOP)
+#define NK_THREAD_LOOP _Pragma("clang loop interleave_count(4)")
+#else
+#define NK_THREAD_LOOP _Pragma("clang loop interleave_count(1) unroll(disable)")
+#endif
+
 namespace nk {
 
 struct Checks;
@@ -115,16 +126,18 @@ NK_INLINE void across(Shuffle<Source, Width> shuffle, T* values, const ushort* a
     values[lane] = before[shuffle.source(lane, arguments[lane])];
 }
 
-// Calls `thread(position in the group, index in the group)`. The innermost loop vectorises.
+// Calls `thread(position in the group, index in the group)`. The inner loop vectorises.
 template <class F> NK_INLINE void for_all(const Group& group, const F& thread) {
-  for (uint z = 0; z < group.size.z; ++z) {
-    for (uint y = 0; y < group.size.y; ++y) {
-      const uint row = (z * group.size.y + y) * group.size.x & 0xffff;
-      for (uint x = 0; x < group.size.x; ++x) thread(uint3(x, y, z), row + x);
-    }
-  }
+  uint y = 0, z = 0;
+  size_t row = 0;
+  NK_NOT_UNROLLED
+  do {
+    NK_THREAD_LOOP
+    for (size_t x = 0; x < group.size.x; ++x) thread(uint3(x, y, z), row + x);
+    if (++y == group.size.y) y = 0, ++z;
+  } while ((row += group.size.x) < group.count);
 }
 
 }  // namespace nk
 
-#define NK_THREAD [&](const uint3& nk_local, uint nk_index) __attribute__((always_inline))
+#define NK_THREAD [&](const uint3& nk_local, size_t nk_index) __attribute__((always_inline))

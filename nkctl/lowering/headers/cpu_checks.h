@@ -84,15 +84,14 @@ NK_UNCHECKED static void accessed(const void* place, ulong size, bool is_write) 
   const bool is_private = inside < arenas_start || (inside >= scratch_bytes / 2 && inside < scratch_bytes);
   if (!core || is_private || !core->current || !size) return;
   if (check_bounds(*core, address, size, is_write) && is_write && core->launch->checks->interleaved)
-    switch_context(&core->current->context, &core->scheduler);
+    NK_YIELD(*core, State::ready);
 }
 
 // One core runs everything, so an atomic step need only keep other fibers out.
 template <class W> NK_UNCHECKED NK_OPAQUE W load_word(const W* place) {
   accessed(place, sizeof(W), false);
   // A thread that spins on an atomic must let the one that it waits for run.
-  if (checked_core->launch->checks->interleaved)
-    switch_context(&checked_core->current->context, &checked_core->scheduler);
+  if (checked_core->launch->checks->interleaved) NK_YIELD(*checked_core, State::ready);
   return *place;
 }
 template <class W> NK_UNCHECKED NK_OPAQUE bool swap_word_if(W* place, W& expected, W desired) {

@@ -6,13 +6,15 @@ struct Context {
   void *stack, *resume, *frame;
 };
 
-// Only the registers that a callee must keep matter, since this is never inlined.
+// Only the registers that a callee must keep matter, since this is never inlined. Only a
+// new fiber resumes anywhere else, and the test for that is cheaper than an indirect jump.
 NK_OPAQUE static void switch_context(Context* from, Context* to) {
 #if defined(__x86_64__)
   asm volatile(
       "leaq 1f(%%rip), %%rax\n\t"
       "movq %%rsp, (%0)\n\tmovq %%rax, 8(%0)\n\tmovq %%rbp, 16(%0)\n\t"
-      "movq (%1), %%rsp\n\tmovq 16(%1), %%rbp\n\tjmpq *8(%1)\n"
+      "movq (%1), %%rsp\n\tmovq 16(%1), %%rbp\n\t"
+      "cmpq 8(%1), %%rax\n\tje 1f\n\tjmpq *8(%1)\n"
       "1:"
       : "+D"(from), "+S"(to)
       :
@@ -23,12 +25,13 @@ NK_OPAQUE static void switch_context(Context* from, Context* to) {
   asm volatile(
       "adr x3, 1f\n\tmov x2, sp\n\t"
       "stp x2, x3, [x0]\n\tstr x29, [x0, 16]\n\t"
-      "ldp x2, x3, [x1]\n\tldr x29, [x1, 16]\n\tmov sp, x2\n\tbr x3\n"
+      "ldp x2, x4, [x1]\n\tldr x29, [x1, 16]\n\tmov sp, x2\n\t"
+      "cmp x3, x4\n\tb.eq 1f\n\tbr x4\n"
       "1:"
       : "+r"(saved), "+r"(loaded)
       :
-      : "x2", "x3", "x19", "x20", "x21", "x22", "x23", "x24", "x25", "x26", "x27", "x28", "x30",
-        "v8", "v9", "v10", "v11", "v12", "v13", "v14", "v15", "memory", "cc");
+      : "x2", "x3", "x4", "x19", "x20", "x21", "x22", "x23", "x24", "x25", "x26", "x27", "x28",
+        "x30", "v8", "v9", "v10", "v11", "v12", "v13", "v14", "v15", "memory", "cc");
 #else
 #error "this body needs fibers, which nkctl has for x86-64 and AArch64 only"
 #endif
@@ -36,13 +39,16 @@ NK_OPAQUE static void switch_context(Context* from, Context* to) {
 
 enum class State { ready, at_collective, at_barrier, done };
 constexpr uint deepest_path = 24;
-constexpr size_t stack_bytes = 64 << 10;
+// An odd number of pages, or the stacks would share a few sets of the TLB.
+constexpr size_t stack_bytes = 60 << 10;
 
 struct Resident;
 
 struct Fiber {
   Context context;
   State state;
+  // The lane whose turn comes after this one's, if any.
+  Fiber* next;
   uint index, site, line, depth;
   ushort argument;
   void* value;
@@ -51,6 +57,7 @@ struct Fiber {
   // How far it has come: for each loop or call that it is inside, the pass and the statement.
   ulong path[deepest_path];
 };
+static_assert(sizeof(Fiber) % 256, "a round size would crowd the fibers into a few sets of the cache");
 
 // A group whose threads are under way.
 struct Resident {
@@ -81,11 +88,16 @@ NK_INLINE Core& this_core() {
 NK_INLINE Fiber& this_fiber() { return *this_core().current; }
 NK_INLINE uint lane() { return this_fiber().index % simd_width; }
 
-NK_INLINE void yield(State state) {
-  Core& core = this_core();
-  core.current->state = state;
-  switch_context(&core.current->context, &core.scheduler);
-}
+// Straight to the next lane, which returns to the same place, as the CPU's predictor expects.
+// A macro, so that cpu_checks.h can use it where accesses must not be checked.
+#define NK_YIELD(core, new_state)                                                     \
+  do {                                                                                \
+    Fiber& self = *(core).current;                                                    \
+    self.state = new_state;                                                           \
+    (core).current = self.next;                                                       \
+    switch_context(&self.context, self.next ? &self.next->context : &(core).scheduler); \
+  } while (false)
+NK_INLINE void yield(State state) { NK_YIELD(this_core(), state); }
 
 // The token pass puts these three in the source, to keep each fiber's path.
 struct Level {
@@ -163,16 +175,18 @@ static bool complete_earliest_call(Fiber* lanes, uint count) {
 
 // Runs each lane to its next yield, and says whether any can go on.
 static bool step_simdgroup(Core& core, Fiber* lanes, uint count, Order order) {
-  bool interrupted = false;
+  Fiber* first = nullptr;
   for (uint i = 0; i < count; ++i) {
-    Fiber& fiber = lanes[order.reversed ? count - 1 - i : i];
-    if (fiber.state != State::ready) continue;
-    core.current = &fiber;
-    switch_context(&core.scheduler, &fiber.context);
-    interrupted |= fiber.state == State::ready;
+    Fiber& fiber = lanes[order.reversed ? i : count - 1 - i];
+    if (fiber.state == State::ready) fiber.next = first, first = &fiber;
   }
-  core.current = nullptr;
-  return interrupted || complete_earliest_call(lanes, count);
+  if (!first) return false;
+  core.current = first;
+  switch_context(&core.scheduler, &first->context);
+  // Only a checked run pauses a lane that is still ready.
+  for (uint lane = 0; core.launch->checks && lane < count; ++lane)
+    if (lanes[lane].state == State::ready) return true;
+  return complete_earliest_call(lanes, count);
 }
 
 // Gives each simdgroup a turn, and says whether the group has more to do.

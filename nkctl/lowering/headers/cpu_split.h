@@ -30,25 +30,33 @@ template <class T, class U, size_t N> NK_INLINE void keep(T (&place)[N], const U
 // For each thread, 0 while it runs; otherwise the number of the branch or loop that it waits for.
 struct Waits {
   uchar* of;
-  uint count;
+  uint count, running;
 
   // `count` is rounded up to whole simdgroups, whose missing lanes have returned.
   NK_INLINE Waits(Arena& arena, uint id, uint threads)
-      : of(each_thread<uchar>(arena, id)), count((threads + simd_width - 1) & -simd_width) {
-    for (uint thread = 0; thread < count; ++thread) of[thread] = thread >= threads;
+      : of(each_thread<uchar>(arena, id)),
+        count((threads + simd_width - 1) & -simd_width),
+        running(threads) {
+    __builtin_memset(of, 0, count);
+    __builtin_memset(of + threads, 1, count - threads);
   }
-  NK_INLINE uint running() const {
-    ushort found = 0;
-    for (uint thread = 0; thread < count; ++thread) found += of[thread] == 0;
+  NK_INLINE void recount() { running = renumber(of, count, 0, 0); }
+  NK_INLINE void resume(uchar number) { running = renumber(of, count, number, 0); }
+  NK_INLINE void trade(uchar number) { running = renumber(of, count, number, number); }
+
+  // Those that wait under `resumed` run, those that ran wait under `paused`; how many now run?
+  NK_OPAQUE static uint renumber(uchar* of, uint count, uchar resumed, uchar paused) {
+    uint found = 0;
+    for (uchar* lanes = of; lanes < of + count; lanes += simd_width) {
+      uchar here = 0;
+      NK_NOT_UNROLLED
+      for (size_t lane = 0; lane < simd_width; ++lane) {
+        lanes[lane] = lanes[lane] == resumed ? 0 : lanes[lane] == 0 ? paused : lanes[lane];
+        here += lanes[lane] == 0;
+      }
+      found += here;
+    }
     return found;
-  }
-  NK_INLINE void resume(uchar number) {
-    for (uint thread = 0; thread < count; ++thread)
-      of[thread] = of[thread] == number ? 0 : of[thread];
-  }
-  NK_INLINE void trade(uchar number) {
-    for (uint thread = 0; thread < count; ++thread)
-      of[thread] = of[thread] == number ? 0 : of[thread] == 0 ? number : of[thread];
   }
   NK_INLINE uint lanes_from(uint first) const {
     const ulong* words = reinterpret_cast<const ulong*>(of + first);
@@ -67,9 +75,21 @@ template <class F> NK_INLINE void for_running(const Group& group, Waits waits, c
 
 // Twice the code, but most passes of a loop then need no masked loads and stores.
 template <class F> NK_INLINE void for_most(const Group& group, Waits waits, const F& thread) {
-  if (waits.running() == group.count) for_all(group, thread);
+  if (waits.running == group.count) for_all(group, thread);
   else for_running(group, waits, thread);
 }
+
+// The least and the greatest of the values at which the threads start a loop.
+template <class T> struct Extremes {
+  T least = numeric_limits<T>::max(), greatest = numeric_limits<T>::min();
+
+  NK_INLINE void add(T value) { least = smaller(least, value), greatest = larger(greatest, value); }
+  // Whether a test like `i < n` holds for every thread, once each has moved on by `offset`.
+  template <class F> NK_INLINE bool all_pass(T offset, const F& test) const {
+    const T low = least + offset, high = greatest + offset;
+    return low <= high && test(low) && test(high);
+  }
+};
 
 template <class Operation, class T>
 NK_OPAQUE void across_group(Operation operation, T* values, const ushort* arguments, Waits waits) {

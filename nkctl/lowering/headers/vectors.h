@@ -3,10 +3,14 @@
 namespace nk {
 
 template <class T, int N> struct Elements;
-template <class T> struct Elements<T, 1> { T x; };
-template <class T> struct Elements<T, 2> { T x, y; };
-template <class T> struct Elements<T, 3> { T x, y, z; };
-template <class T> struct Elements<T, 4> { T x, y, z, w; };
+template <class T> struct Elements<T, 1> { union { T x, r; }; };
+template <class T> struct Elements<T, 2> { union { T x, r; }; union { T y, g; }; };
+template <class T> struct Elements<T, 3> {
+  union { T x, r; }; union { T y, g; }; union { T z, b; };
+};
+template <class T> struct Elements<T, 4> {
+  union { T x, r; }; union { T y, g; }; union { T z, b; }; union { T w, a; };
+};
 
 template <class T> struct Shape {
   using Element = T;
@@ -77,16 +81,16 @@ template <class T, int N, bool Packed>
 struct alignas(nk::vector_alignment(sizeof(T), N, Packed)) vec : nk::Elements<T, N> {
   vec() = default;
   template <class U, nk::If<nk::is_scalar<U>> = 0>
-  NK_INLINE constexpr vec(U value) : nk::Elements<T, N>() {
+  NK_INLINE constexpr vec(U value) : nk::Elements<T, N>{} {
     for (int i = 0; i < N; ++i) set(i, T(value));
   }
-  NK_INLINE constexpr vec(const vec<T, N, !Packed>& other) : nk::Elements<T, N>() { put(0, other); }
+  NK_INLINE constexpr vec(const vec<T, N, !Packed>& other) : nk::Elements<T, N>{} { put(0, other); }
   template <class U, bool P, nk::If<!is_same_v<U, T>> = 0>
-  NK_INLINE constexpr explicit vec(const vec<U, N, P>& other) : nk::Elements<T, N>() {
+  NK_INLINE constexpr explicit vec(const vec<U, N, P>& other) : nk::Elements<T, N>{} {
     put(0, other);
   }
   template <class... A, nk::If<(sizeof...(A) > 1) && (nk::width<A> + ... + 0) == N> = 0>
-  NK_INLINE constexpr vec(A... parts) : nk::Elements<T, N>() {
+  NK_INLINE constexpr vec(A... parts) : nk::Elements<T, N>{} {
     int at = 0;
     ((put(at, parts), at += nk::width<A>), ...);
   }

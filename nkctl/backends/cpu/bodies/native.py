@@ -19,7 +19,7 @@ from nkctl.lowering.targets import CpuSource, cpu_sources
 
 T = TypeVar("T")
 
-# A fiber's stack has 64 KiB, and a thread's under macOS 512 KiB.
+# A fiber's stack has 60 KiB, and a thread's under macOS 512 KiB.
 FIBER_FRAME_BYTES = 48 * 2**10
 _THREAD_FRAME_BYTES = 384 * 2**10
 _WIDEST_RUN = 8192

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import math
+import os
 import re
 import warnings
 from collections.abc import Callable, Mapping, Sequence
@@ -182,6 +183,15 @@ def _compile_error(body: Body, error: Exception) -> CompileError:
     cause = causes[0] if causes else type(error).__name__
     if "setitem" in text and "readonly" in text:
         cause = "an input cannot be written"
-    place = re.search(r'File "(.*)", line (\d+)', text)
     origin = body.source_origin
-    return CompileError(f"{origin.file}:{place[2] if place else origin.first_line}: {cause}")
+    if place := re.search(r'File "(.*)", line (\d+)', text):
+        # It writes a path relative to the working folder.
+        in_header = os.path.abspath(place[1]) == os.path.abspath(body.header_origin.file)
+        return CompileError(
+            f"{(body.header_origin if in_header else origin).file}:{place[2]}: {cause}"
+        )
+    # Numba gives no place for a name that is not defined.
+    name = re.search(r"name '(\w+)' is not defined", cause)
+    use = re.search(rf"\b{name[1]}\b", body.source) if name else None
+    line = origin.first_line + body.source.count("\n", 0, use.start()) if use else None
+    return CompileError(f"{origin.file}:{line}: {cause}" if line else f"{origin.file}: {cause}")

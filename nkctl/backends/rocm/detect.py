@@ -1,0 +1,106 @@
+"""Which ROCm devices there are. This process never starts HIP, so it can still fork."""
+
+from __future__ import annotations
+
+import functools
+from contextlib import closing
+from typing import Any, NamedTuple
+
+from nkctl.backends import pci
+from nkctl.backends.rocm import system
+from nkctl.backends.rocm.architectures import bits_of_architecture
+from nkctl.backends.survey import DeviceInfo, Survey, Unusable
+from nkctl.capabilities.flag import NO_CAPABILITIES, Capability
+from nkctl.capabilities.generations import enabled_gpu_bits, generations_of
+from nkctl.data.errors import NkctlError, UnavailableError
+
+NAME = "rocm"
+SENSOR_SECONDS = 10.0
+
+
+class Gpu(NamedTuple):
+    """A HIP ordinal, with the fields of `loader.describe`. With a problem, they are all None."""
+
+    properties: dict[str, Any]
+    problem: str | None = None
+
+
+class Census(NamedTuple):
+    gpus: list[Gpu]
+    # Why there are none.
+    reason: str | None = None
+
+
+@functools.cache
+def census() -> Census:
+    if reason := system.why_no_driver():
+        return Census([], reason)
+    from nkctl.backends.cudalike.asker import Asker
+    from nkctl.backends.rocm import loader
+
+    with closing(Asker("HIP", loader.count_devices)) as asker:
+        try:
+            count = asker.count()
+        except UnavailableError as error:
+            return Census([], str(error))
+        gpus = []
+        for ordinal in range(count):
+            try:
+                gpus.append(Gpu(asker.ask(loader.describe, ordinal)))
+            except UnavailableError as error:
+                gpus.append(Gpu(dict.fromkeys(loader.FIELDS), str(error)))
+    return Census(gpus, None if gpus else _why_not_offered())
+
+
+def _why_not_offered() -> str:
+    if setting := system.visibility_setting():
+        return f"hidden by {setting}"
+    return "HIP finds no GPU that this ROCm supports and this process may open"
+
+
+def survey() -> Survey:
+    gpus, reason = census()
+    has_compiler = gpus or system.installed("hiprtc")
+    compiled = generations_of(Capability.ROCM) if has_compiler else NO_CAPABILITIES
+    devices = tuple(_describe(ordinal, gpu, compiled) for ordinal, gpu in enumerate(gpus))
+    warnings = tuple(
+        f"{info.id} cannot be used: {info.problem}" for info in devices if info.problem
+    )
+    return Survey(NAME, devices, compiled, reason, warnings, _not_offered(gpus, reason))
+
+
+def _describe(ordinal: int, gpu: Gpu, compiled: Capability) -> DeviceInfo:
+    detected = bits_of_architecture(gpu.properties["architecture"] or "")
+    enabled = NO_CAPABILITIES if gpu.problem else enabled_gpu_bits(detected, compiled)
+    name = gpu.properties["name"] or "AMD GPU"
+    return DeviceInfo(NAME, ordinal, name, detected, compiled, enabled, problem=gpu.problem)
+
+
+def _not_offered(gpus: list[Gpu], reason: str | None) -> tuple[Unusable, ...]:
+    """The cards on the bus that have no ordinal."""
+    addresses = [gpu.properties["pci_address"] for gpu in gpus]
+    # Any of them might be the device that gave no address.
+    if None in addresses:
+        return ()
+    offered = set(map(system.card_address, addresses))
+    return tuple(
+        Unusable(system.card_name(address), reason or _why_not_offered(), pci_address=address)
+        for address in pci.gpu_addresses(system.PCI_VENDOR)
+        if address not in offered
+    )
+
+
+def inventory(ordinal: int) -> dict[str, Any]:
+    """The driver's files ask the card's firmware, which can hang too."""
+    from nkctl.backends.isolation import call_in_child, safe_to_fork
+    from nkctl.backends.rocm import sensors
+
+    known = census().gpus[ordinal].properties
+    fixed = {key: value for key, value in known.items() if key not in ("name", "largest_group")}
+    try:
+        state = call_in_child(
+            sensors.read_card, known["pci_address"], timeout=SENSOR_SECONDS, fork=safe_to_fork()
+        )
+    except NkctlError as error:
+        state = {**sensors.read_card(None), "problem": f"its sensors cannot be read: {error}"}
+    return {**fixed, **state}

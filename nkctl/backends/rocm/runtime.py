@@ -1,0 +1,105 @@
+"""ROCm's driver and devices."""
+
+from __future__ import annotations
+
+import functools
+
+from nkctl.backends import registry
+from nkctl.backends.contract import Device, Driver
+from nkctl.backends.contract.grid import (
+    Arithmetic,
+    Ceiling,
+    GridLimits,
+    MatrixInstruction,
+    Sensors,
+)
+from nkctl.backends.cudalike.device import CudaLikeDevice
+from nkctl.backends.rocm import detect, loader, sensors
+from nkctl.backends.rocm.architectures import generation_of
+from nkctl.backends.rocm.context import HipContext
+from nkctl.backends.rocm.dialect import HipDialect
+from nkctl.backends.rocm.kernel import HipKernel, Module
+from nkctl.backends.survey import DeviceInfo
+from nkctl.data.errors import UnavailableError
+from nkctl.data.units import format_rate
+
+_MODULES_KEPT = 32
+
+
+class RocmDevice(CudaLikeDevice):
+    lowering_target = "hip"
+    has_run_on_hardware = False
+
+    def __init__(self, driver: Driver, info: DeviceInfo) -> None:
+        super().__init__(driver, info)
+        self._known = known = detect.census().gpus[info.ordinal].properties
+        architecture = known["architecture"] or ""
+        self._generation = generation = generation_of(architecture)
+        self.integrated = bool(known["unified_memory"])
+        cache_bytes = None
+        if generation:
+            cache_bytes = (known["cache_bytes"] or 0) + generation.infinity_cache_bytes or None
+        self.limits = GridLimits(
+            compute_units=known["compute_units"] or 1,
+            largest_group=known["largest_group"] or 1,
+            memory_bytes=known["memory_bytes"] or 0,
+            largest_buffer_bytes=known["memory_bytes"] or 0,
+            cache_bytes=cache_bytes,
+            threads_take_turns=False,
+        )
+        self.dialect: HipDialect = HipDialect(architecture, info.enabled)
+        self._load = functools.lru_cache(_MODULES_KEPT)(
+            lambda source: Module(self.context, source, known["target"])
+        )
+
+    def _open(self) -> HipContext:
+        if not self.info.enabled:
+            obstacle = self.info.problem or "NKCTL_DISABLE names ROCM"
+            raise UnavailableError(f"{self.id} cannot be used: {obstacle}")
+        try:
+            now = loader.describe(self.info.ordinal)
+        except UnavailableError as error:
+            raise UnavailableError(f"{self.id} cannot be opened: {error}") from None
+        if now["pci_address"] != self._known["pci_address"]:
+            raise UnavailableError(
+                f"{self.id} is now another GPU: the visible devices changed after they were listed"
+            )
+        return HipContext(self.id, self.info.ordinal)
+
+    def compile(self, source: str, entry: str) -> HipKernel:
+        return HipKernel(self, self.context, self._load(source), entry)
+
+    def sensors(self) -> Sensors:
+        told = sensors.read_condition(self._known["pci_address"])
+        return Sensors(**{key: told[key] for key in Sensors._fields if key in told})
+
+    def compute_ceiling(self, unit: Arithmetic | MatrixInstruction) -> Ceiling | None:
+        rate, clock = self.dialect.operations_a_cycle(unit), self._known["max_clock_hz"]
+        units = self._known["compute_units"]
+        if not (rate and clock and units):
+            return None
+        basis = f"{units} CUs x {rate} operations a cycle x {format_rate(clock, 'Hz')} at most"
+        return Ceiling(float(rate * units * clock), basis)
+
+    def memory_ceiling(self) -> Ceiling | None:
+        transfers = self._generation and self._generation.transfers_a_cycle
+        bits, clock = self._known["bus_bits"], self._known["max_memory_clock_hz"]
+        if not (transfers and bits and clock):
+            return None
+        basis = f"{bits}-bit bus x {transfers} transfers a cycle x {format_rate(clock, 'Hz')}"
+        return Ceiling(bits / 8 * transfers * clock, basis)
+
+
+class RocmDriver(Driver):
+    name = detect.NAME
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._devices = [RocmDevice(self, info) for info in registry.survey(self.name).devices]
+
+    def get_devices(self) -> list[Device]:
+        return list(self._devices)
+
+
+def create_driver() -> RocmDriver:
+    return RocmDriver()

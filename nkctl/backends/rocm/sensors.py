@@ -1,0 +1,89 @@
+"""What the amdgpu driver tells of a card in sysfs. Each field fails alone, to None."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+from typing import Any
+
+from nkctl.backends import pci
+from nkctl.backends.cpu.machine.sysfs import named_number, read, read_number
+from nkctl.backends.rocm import system
+
+# In GT/s.
+_PCIE_GENERATIONS = {2.5: 1, 5.0: 2, 8.0: 3, 16.0: 4, 32.0: 5, 64.0: 6}
+
+
+def _folder(pci_address: str | None) -> Path:
+    return Path(pci.folder_of(system.card_address(pci_address) if pci_address else "unknown"))
+
+
+def read_condition(pci_address: str | None) -> dict[str, Any]:
+    """The fields that a run watches."""
+    folder = _folder(pci_address)
+    link, (corrected, uncorrected) = _link_to_host(folder), _ecc_errors(folder)
+    # The card's busyness would count the other partitions' work.
+    is_whole = read(folder / "current_compute_partition") in ("", "SPX")
+    return {
+        "busy_share": _scaled(100, folder / "gpu_busy_percent") if is_whole else None,
+        "ecc_corrected": corrected,
+        "ecc_uncorrected": uncorrected,
+        "pcie_width": _width(link / "current_link_width"),
+        "pcie_max_width": _width(link / "max_link_width"),
+    }
+
+
+def read_card(pci_address: str | None) -> dict[str, Any]:
+    folder = _folder(pci_address)
+    monitor = next(iter(sorted(folder.glob("hwmon/hwmon*"))), folder / "hwmon")
+    link = _link_to_host(folder)
+    total, used = (read_number(folder / f"mem_info_vram_{part}") for part in ("total", "used"))
+    return {
+        "compute_partition": read(folder / "current_compute_partition") or None,
+        "memory_partition": read(folder / "current_memory_partition") or None,
+        "free_memory_bytes": total - used if total and used is not None else None,
+        "clock_hz": read_number(monitor / "freq1_input"),
+        "memory_clock_hz": read_number(monitor / "freq2_input"),
+        "power_watts": _scaled(1e6, monitor / "power1_average", monitor / "power1_input"),
+        "power_limit_watts": _scaled(1e6, monitor / "power1_cap"),
+        # The edge of the die, or on a chip with no sensor there, its hottest spot.
+        "temperature_celsius": _scaled(1e3, monitor / "temp1_input", monitor / "temp2_input"),
+        **read_condition(pci_address),
+        "pcie_generation": _generation(link / "current_link_speed"),
+        "pcie_max_generation": _generation(link / "max_link_speed"),
+    }
+
+
+def _scaled(divisor: float, *paths: Path) -> float | None:
+    numbers = (number for number in map(read_number, paths) if number is not None)
+    return next((number / divisor for number in numbers), None)
+
+
+def _link_to_host(folder: Path) -> Path:
+    """A card has a PCIe switch of its own, behind which the link always reads as full."""
+    link = folder.resolve()
+    while read(link.parent / "vendor") == hex(system.PCI_VENDOR):
+        link = link.parent
+    return link
+
+
+def _generation(path: Path) -> int | None:
+    speed = re.match(r"[0-9]+(\.[0-9]+)?", read(path))
+    return _PCIE_GENERATIONS.get(float(speed[0])) if speed else None
+
+
+def _width(path: Path) -> int | None:
+    """A GPU with no link, as inside a processor, gives 0 or 255."""
+    width = read_number(path)
+    return width if width is not None and 0 < width <= 32 else None
+
+
+def _ecc_errors(folder: Path) -> tuple[int | None, int | None]:
+    """Since the driver was loaded, over all the blocks that count them."""
+    texts = [read(path) for path in folder.glob("ras/*_err_count")]
+
+    def total(name: str) -> int | None:
+        counts = [count for text in texts if (count := named_number(text, name)) is not None]
+        return sum(counts) if counts else None
+
+    return total("ce"), total("ue")
