@@ -5,7 +5,12 @@ from __future__ import annotations
 import os
 
 _DEVICES = "/sys/bus/pci/devices"
-_DISPLAY_CLASS = 0x03
+# A display controller, or a processing accelerator such as an MI300.
+_GPU_CLASSES = (0x03, 0x12)
+
+
+def folder_of(address: str) -> str:
+    return os.path.join(_DEVICES, address)
 
 
 def gpu_addresses(vendor: int) -> list[str]:
@@ -17,7 +22,7 @@ def gpu_addresses(vendor: int) -> list[str]:
         address
         for address in addresses
         if _number(address, "vendor") == vendor
-        and _number(address, "class") >> 16 == _DISPLAY_CLASS
+        and _number(address, "class") >> 16 in _GPU_CLASSES
     ]
 
 

@@ -27,8 +27,9 @@ class Gpu(NamedTuple):
 
 class Census(NamedTuple):
     gpus: list[Gpu]
-    # Why there are none.
+    # Why there are none, and whether that is a failure of the driver.
     reason: str | None = None
+    faulty: bool = False
 
 
 @functools.cache
@@ -36,13 +37,13 @@ def census() -> Census:
     if reason := system.why_no_driver():
         return Census([], reason)
     from nkctl.backends.cudalike.asker import Asker
-    from nkctl.backends.rocm import loader
+    from nkctl.backends.rocm import library, loader
 
     with closing(Asker("HIP", loader.count_devices)) as asker:
         try:
             count = asker.count()
         except UnavailableError as error:
-            return Census([], str(error))
+            return Census([], str(error), faulty=not isinstance(error, library.NotInstalledError))
         gpus = []
         for ordinal in range(count):
             try:
@@ -59,14 +60,14 @@ def _why_not_offered() -> str:
 
 
 def survey() -> Survey:
-    gpus, reason = census()
+    gpus, reason, _ = found = census()
     has_compiler = gpus or system.installed("hiprtc")
     compiled = generations_of(Capability.ROCM) if has_compiler else NO_CAPABILITIES
     devices = tuple(_describe(ordinal, gpu, compiled) for ordinal, gpu in enumerate(gpus))
     warnings = tuple(
         f"{info.id} cannot be used: {info.problem}" for info in devices if info.problem
     )
-    return Survey(NAME, devices, compiled, reason, warnings, _not_offered(gpus, reason))
+    return Survey(NAME, devices, compiled, reason, warnings, _not_offered(found))
 
 
 def _describe(ordinal: int, gpu: Gpu, compiled: Capability) -> DeviceInfo:
@@ -76,15 +77,16 @@ def _describe(ordinal: int, gpu: Gpu, compiled: Capability) -> DeviceInfo:
     return DeviceInfo(NAME, ordinal, name, detected, compiled, enabled, problem=gpu.problem)
 
 
-def _not_offered(gpus: list[Gpu], reason: str | None) -> tuple[Unusable, ...]:
+def _not_offered(found: Census) -> tuple[Unusable, ...]:
     """The cards on the bus that have no ordinal."""
-    addresses = [gpu.properties["pci_address"] for gpu in gpus]
+    addresses = [gpu.properties["pci_address"] for gpu in found.gpus]
     # Any of them might be the device that gave no address.
     if None in addresses:
         return ()
     offered = set(map(system.card_address, addresses))
+    reason = found.reason or _why_not_offered()
     return tuple(
-        Unusable(system.card_name(address), reason or _why_not_offered(), pci_address=address)
+        Unusable(system.card_name(address), reason, None, address, found.faulty)
         for address in pci.gpu_addresses(system.PCI_VENDOR)
         if address not in offered
     )

@@ -64,6 +64,10 @@ HIPRTC_FUNCTIONS: dict[str, tuple[Any, ...]] = {
 }
 
 
+class NotInstalledError(UnavailableError):
+    """ROCm is missing, damaged or too old, which says nothing against the hardware."""
+
+
 class HipError(Exception):
     """Its message says what failed, and gives HIP's name for the status."""
 
@@ -115,7 +119,7 @@ def _load(stem: str, what: str) -> Any:
         except OSError as error:
             if os.path.isabs(path):
                 problem = f"{what} cannot be loaded: {error}"
-    raise UnavailableError(problem)
+    raise NotInstalledError(problem)
 
 
 def _declare(library: Any, functions: dict[str, tuple[Any, ...]], describer: str) -> Any:
@@ -124,7 +128,7 @@ def _declare(library: Any, functions: dict[str, tuple[Any, ...]], describer: str
             getattr(library, name).argtypes = parameters
         getattr(library, describer).restype = c_char_p
     except AttributeError as error:
-        raise UnavailableError(f"ROCm lacks a function that nkctl needs: {error}") from None
+        raise NotInstalledError(f"ROCm lacks a function that nkctl needs: {error}") from None
     return library
 
 
@@ -135,7 +139,7 @@ def hip() -> Any:
     major, minor = version(library)
     # With no device, some releases give no version either.
     if 0 < major < OLDEST_MAJOR_VERSION:
-        raise UnavailableError(f"HIP {major}.{minor} is too old; {INSTALL_HINT}")
+        raise NotInstalledError(f"HIP {major}.{minor} is too old; {INSTALL_HINT}")
     return _declare(library, HIP_FUNCTIONS, "hipGetErrorName")
 
 

@@ -17,6 +17,8 @@ LOADS_A_PASS = 16
 # A round of tile products: each A with each B. A pass has this many rounds for each chain.
 PAIRS = (("a0", "b0"), ("a1", "b1"), ("a0", "b1"), ("a1", "b0"))
 ROUNDS = 4
+# A pass is long already. Unrolled further, it takes seconds to compile and crowds the code cache.
+_EACH_PASS = ("#pragma unroll 1", "for (u32 pass = 0; pass < passes; pass++) {")
 
 
 def count_source(dialect: Dialect) -> str:
@@ -43,7 +45,7 @@ def compute_source(dialect: Dialect, dtype: str) -> str:
         f"const u32 own = worker % {OPERAND_SETS}u;",
         f"const {vector} multiplier = operands[own], addend = operands[{OPERAND_SETS} + own];",
         *(f"{vector} x{k} = operands[{(k + 2) * OPERAND_SETS} + own];" for k in chains),
-        "for (u32 pass = 0; pass < passes; pass++) {",
+        *_EACH_PASS,
         *(f"    x{k} = {step(k)};" for _ in range(STEPS) for k in chains),
         "}",
         *(f"results[{k} * workers + worker] = x{k};" for k in chains),
@@ -79,9 +81,7 @@ def matrix_source(dialect: Dialect, unit: MatrixInstruction) -> str:
         ),
         *(unit.load_sum.format(tile=f"c{k}", at=f"(start + {k * sum_size})") for k in chains),
         unit.before_loop,
-        # A pass is long already, and a compiler takes seconds to unroll it further.
-        "#pragma unroll 1",
-        "for (u32 pass = 0; pass < passes; pass++) {",
+        *_EACH_PASS,
         *(f"    {line}" for line in (unit.before_pass, *products, unit.after_pass) if line),
         "}",
         *(unit.after_loop.format(tile=f"c{k}") for k in chains),
@@ -168,12 +168,13 @@ def _walk(visit: str, threads_take_turns: bool) -> list[str]:
 
 
 def chase_source(dialect: Dialect) -> str:
+    """`worker` is 0. Were that known, AMD's compiler would load through the scalar cache."""
     lines = [
-        "u32 at = place[0];",
+        "u32 at = place[worker];",
         "for (u32 pass = 0; pass < passes; pass++) {",
         *["    at = links[at];"] * LOADS_A_PASS,
         "}",
-        "place[0] = at;",
+        "place[worker] = at;",
     ]
     parameters = [
         Parameter("links", "u32", "in"),

@@ -1,0 +1,1 @@
+"""What CUDA and HIP share: HIP's runtime is CUDA's under other names."""

@@ -1,0 +1,109 @@
+"""A device of CUDA or HIP: its streams, its memory, and copies to its peers."""
+
+from __future__ import annotations
+
+import contextlib
+import struct
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+import numpy as np
+
+from nkctl.backends.contract import Argument, Buffer, Bytes, Device, Driver, Extent, Kernel
+from nkctl.backends.contract.grid import GridDevice
+from nkctl.backends.cpu.machine import read_machine
+from nkctl.backends.cudalike.context import Context, DeviceMemory, PinnedMemory
+from nkctl.backends.cudalike.streams import CudaLikeStream, release_orphans
+from nkctl.backends.survey import DeviceInfo
+
+_PEERS_ALREADY = 704
+_ADDRESS = struct.Struct("P")
+
+
+class CudaLikeKernel(Kernel, ABC):
+    @abstractmethod
+    def launch(
+        self, stream: int, arguments: Sequence[Argument], groups: Extent, group_size: Extent
+    ) -> None:
+        """The runtime takes arguments on trust, so they are checked here."""
+
+
+def argument_bytes(arguments: Sequence[Argument]) -> list[bytes]:
+    return [
+        _ADDRESS.pack(each.storage.handle) if isinstance(each, Buffer) else each.tobytes()
+        for each in arguments
+    ]
+
+
+class CudaLikeDevice(GridDevice):
+    """Its context is made on first use, so a card that is not asked for is not touched."""
+
+    # Whether its memory is the host's.
+    integrated = False
+
+    def __init__(self, driver: Driver, info: DeviceInfo) -> None:
+        super().__init__(driver, info)
+        self._context: Context | None = None
+        self._context_lock = threading.Lock()
+        self._peers: set[Device] = set()
+
+    @property
+    def context(self) -> Context:
+        with self._context_lock:
+            if self._context is None:
+                self._context = self._open()
+            return self._context
+
+    @abstractmethod
+    def _open(self) -> Context:
+        """Raises UnavailableError for a device that cannot be used."""
+
+    def create_stream(self) -> CudaLikeStream:
+        return CudaLikeStream(self)
+
+    def free_bytes(self) -> int | None:
+        """An integrated GPU's own figure leaves out the page cache, and a container's limit."""
+        if self.integrated:
+            return read_machine().usable_memory_bytes
+        free, _ = self.context.call(self.context.runtime.memGetInfo)
+        return int(free)
+
+    def _allocate(self, nbytes: int) -> DeviceMemory:
+        release_orphans()
+        with contextlib.suppress(MemoryError):
+            return DeviceMemory(self.context, nbytes)
+        # Freed buffers stay until their streams are next waited for.
+        for stream in list(self.driver._streams.values()):
+            if stream.device is self:
+                stream.sync_with_host()
+        release_orphans()
+        return DeviceMemory(self.context, nbytes)
+
+    def _allocate_pinned(self, nbytes: int) -> Bytes:
+        storage: Bytes = np.asarray(PinnedMemory(self.context, nbytes))
+        storage.fill(0)
+        return storage
+
+    def copy_compatible(self, other: Device) -> bool:
+        if other is self or other in self._peers:
+            return True
+        if other.driver is not self.driver or not (self.info.enabled and other.info.enabled):
+            return False
+        ordinals = self.info.ordinal, other.info.ordinal
+        return bool(self.context.call(self.context.runtime.deviceCanAccessPeer, *ordinals))
+
+    def connect(self, peer: Device) -> None:
+        """Until two devices have mapped each other, copies between them go through the host."""
+        if peer not in self._peers:
+            assert isinstance(peer, CudaLikeDevice)
+            self.context.call(self._enable_access_to, peer)
+            peer.context.call(peer._enable_access_to, self)
+            self._peers.add(peer)
+
+    def _enable_access_to(self, peer: Device) -> None:
+        try:
+            self.context.runtime.deviceEnablePeerAccess(peer.info.ordinal)
+        except Exception as error:
+            if getattr(error, "status", None) != _PEERS_ALREADY:
+                raise
