@@ -9,9 +9,10 @@ from __future__ import annotations
 
 from nkctl.data.errors import UnavailableError
 
-__all__ = ["Metal", "objc"]
+__all__ = ["Foundation", "Metal", "objc"]
 
 try:
+    import Foundation
     import Metal
     import objc
 except ImportError as error:

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 from nkctl.backends import registry
 from nkctl.backends.contract import Bytes, Device, Driver
-from nkctl.backends.contract.grid import GridDevice, GridLimits
+from nkctl.backends.contract.grid import GridDevice, GridLimits, Sensors
 from nkctl.backends.metal import detect
-from nkctl.backends.metal.binding import Metal
+from nkctl.backends.metal.binding import Foundation, Metal
 from nkctl.backends.metal.dialect import MetalDialect
 from nkctl.backends.metal.kernel import MACOS_WITH_BFLOAT, Pipeline, build
 from nkctl.backends.metal.memory import Memory
@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 _KERNELS_KEPT = 32
 # Where the cores cannot be counted, grids are sized for more than any Mac's GPU has.
 _MOST_CORES = 80
+# Values of NSProcessInfoThermalState at which macOS slows the machine down.
+_TOO_HOT = {2: "serious thermal pressure", 3: "critical thermal pressure"}
 
 
 class MetalDevice(GridDevice):
@@ -86,6 +88,10 @@ class MetalDevice(GridDevice):
         assert isinstance(kernel, Pipeline)
         kernel.takes_grid = True
         return kernel
+
+    def sensors(self) -> Sensors:
+        trouble = _TOO_HOT.get(Foundation.NSProcessInfo.processInfo().thermalState())
+        return Sensors(throttling=(trouble,) if trouble else ())
 
     def free_bytes(self) -> int | None:
         """Metal counts only this process's buffers."""

@@ -70,8 +70,8 @@ class RocmDevice(CudaLikeDevice):
         return HipKernel(self, self.context, self._load(source), entry)
 
     def sensors(self) -> Sensors:
-        told = sensors.read_condition(self._known["pci_address"])
-        return Sensors(**{key: told[key] for key in Sensors._fields if key in told})
+        holds_device = self._context is not None
+        return Sensors(**sensors.read_condition(self._known["pci_address"], holds_device))
 
     def compute_ceiling(self, unit: Arithmetic | MatrixInstruction) -> Ceiling | None:
         rate, clock = self.dialect.operations_a_cycle(unit), self._known["max_clock_hz"]

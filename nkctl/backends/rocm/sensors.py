@@ -10,6 +10,8 @@ from nkctl.backends import pci
 from nkctl.backends.cpu.machine.sysfs import named_number, read, read_number
 from nkctl.backends.rocm import system
 
+_KFD = "sys/class/kfd/kfd"
+_XGMI_LINK = 11
 # In GT/s.
 _PCIE_GENERATIONS = {2.5: 1, 5.0: 2, 8.0: 3, 16.0: 4, 32.0: 5, 64.0: 6}
 
@@ -18,14 +20,47 @@ def _folder(pci_address: str | None) -> Path:
     return Path(pci.folder_of(system.card_address(pci_address) if pci_address else "unknown"))
 
 
-def read_condition(pci_address: str | None) -> dict[str, Any]:
-    """The fields that a run watches."""
+def _node(pci_address: str | None) -> Path | None:
+    """The compute driver's own folder for the device."""
+    parts = re.fullmatch(r"(\w+):(\w\w):(\w\w)\.(\d)", pci_address or "")
+    if parts is None:
+        return None
+    domain, bus, slot, function = (int(part, 16) for part in parts.groups())
+    for node in Path(system.path_of(_KFD, "topology/nodes")).glob("*"):
+        text = read(node / "properties")
+        place = named_number(text, "domain"), named_number(text, "location_id")
+        if place == (domain, bus << 8 | slot << 3 | function):
+            return node
+    return None
+
+
+def _other_processes(pci_address: str | None, holds_device: bool) -> int | None:
+    """Those with memory on it. They go by the host's ids, so ours cannot be told by its number."""
+    node, processes = _node(pci_address), Path(system.path_of(_KFD, "proc"))
+    gpu_id = node and read_number(node / "gpu_id")
+    if not gpu_id or not processes.is_dir():
+        return None
+    holders = sum(bool(read_number(path)) for path in processes.glob(f"*/vram_{gpu_id}"))
+    return max(0, holders - holds_device)
+
+
+def _xgmi_links(pci_address: str | None) -> int | None:
+    node = _node(pci_address)
+    if node is None:
+        return None
+    kinds = [named_number(read(path), "type") for path in node.glob("io_links/*/properties")]
+    return kinds.count(_XGMI_LINK)
+
+
+def read_condition(pci_address: str | None, holds_device: bool = False) -> dict[str, Any]:
+    """The fields of `Sensors` that the driver tells."""
     folder = _folder(pci_address)
     link, (corrected, uncorrected) = _link_to_host(folder), _ecc_errors(folder)
     # The card's busyness would count the other partitions' work.
     is_whole = read(folder / "current_compute_partition") in ("", "SPX")
     return {
         "busy_share": _scaled(100, folder / "gpu_busy_percent") if is_whole else None,
+        "other_processes": _other_processes(pci_address, holds_device),
         "ecc_corrected": corrected,
         "ecc_uncorrected": uncorrected,
         "pcie_width": _width(link / "current_link_width"),
@@ -51,6 +86,7 @@ def read_card(pci_address: str | None) -> dict[str, Any]:
         **read_condition(pci_address),
         "pcie_generation": _generation(link / "current_link_speed"),
         "pcie_max_generation": _generation(link / "max_link_speed"),
+        "xgmi_links": _xgmi_links(pci_address),
     }
 
 

@@ -62,6 +62,12 @@ def test_what_a_chip_lacks_is_said(device):
     assert not intel.dialect.matrix and "APPLE7" in intel.dialect.why_no_matrix("f16")
 
 
+def test_a_hot_mac_is_throttled(device, monkeypatch):
+    assert device.sensors().throttling == ()
+    monkeypatch.setattr(sys.modules["Foundation"], "thermal_state", 2)
+    assert device.sensors().throttling == ("serious thermal pressure",)
+
+
 def test_memory_probes_move_what_they_count(device, monkeypatch):
     assert {result.limit for result in check_memory_probes(device, monkeypatch)} == {None}
 

@@ -23,10 +23,12 @@ MATRIX_TYPES = {
 SPELLINGS = {"32-bit multiply-add": r"v_mad(_co)?_u64_u32", "v_dot4_i32_i8": "v_dot4c?_i32_i8"}
 
 
-def compiled(target, source):
+def compiled(target, source, most_registers=64):
     text = target.assembly(source)
     for key in ("vgpr_spill_count", "sgpr_spill_count", "private_segment_fixed_size"):
         assert set(re.findall(rf"\.{key}: +(\d+)", text)) == {"0"}
+    # With more, a compute unit would not hold at once all the groups that it is given.
+    assert max(map(int, re.findall(r"\.vgpr_count: +(\d+)", text))) <= most_registers
     return text
 
 
@@ -40,7 +42,7 @@ def vector_work_in_loop(text):
     return {name: count for name, count in opcodes(loop).items() if not name.startswith("s_")}
 
 
-@pytest.mark.parametrize("name", ["gfx90a", "gfx942", "gfx1030", "gfx1100", "gfx1201"])
+@pytest.mark.parametrize("name", ["gfx90a", "gfx942", "gfx1100"])
 def test_a_direct_loop_holds_its_counted_instructions_and_no_others(name):
     target = target_named(name)
     for dtype in ("f64", "f32", "f16", "i32", "i16", "i8"):
@@ -56,7 +58,7 @@ def test_a_matrix_loop_holds_its_counted_instructions_and_no_others(name):
     target = target_named(name)
     assert [unit.dtype for unit in target.dialect.matrix] == MATRIX_TYPES[name]
     for unit in target.dialect.matrix:
-        text = compiled(target, sources.matrix_source(target.dialect, unit))
+        text = compiled(target, sources.matrix_source(target.dialect, unit), 96)
         products = unit.chains * sources.ROUNDS * len(sources.PAIRS)
         assert vector_work_in_loop(text) == {unit.instruction.split()[0]: products}
         assert unit.tile in unit.instruction

@@ -165,6 +165,27 @@ def test_a_partition_has_its_chips_errors_but_not_its_busyness(machine):
     assert (told["busy_share"], told["ecc_corrected"]) == (None, 2)
 
 
+def test_processes_and_links_are_those_of_the_node_at_that_address(machine):
+    files = {
+        "topology/nodes/2/properties": "location_id 49408\ndomain 1",
+        "topology/nodes/2/gpu_id": 11,
+        "topology/nodes/3/properties": "location_id 49408\ndomain 0",
+        "topology/nodes/3/gpu_id": 22,
+        "topology/nodes/3/io_links/0/properties": "type 2",
+        "topology/nodes/3/io_links/1/properties": "type 11",
+        "proc/100/vram_22": 4096,
+        "proc/101/vram_22": 8192,
+        "proc/102/vram_22": 0,
+        "proc/102/vram_11": 4096,
+    }
+    for name, text in files.items():
+        machine.write(f"sys/class/kfd/kfd/{name}", text)
+    told = sensors.read_card(FIRST)
+    assert (told["other_processes"], told["xgmi_links"]) == (2, 1)
+    assert sensors.read_condition(FIRST, holds_device=True)["other_processes"] == 1
+    assert sensors.read_card(SECOND)["other_processes"] is None
+
+
 def test_with_no_driver_nothing_is_loaded(tmp_path):
     program = (
         "import sys, nkctl; from nkctl.backends.rocm import system;"
