@@ -117,7 +117,7 @@ def _condition(device: Entry, measured: list[Entry]) -> Iterator[Check]:
     def check(name: str, good: bool, reason: str, severity: str = "error") -> Check:
         return Check(name, "pass" if good else "fail", reason, device["id"], severity=severity)
 
-    if "throttling" in told:
+    if told.get("throttling") is not None:
         usual = ", ".join(told.get("limited_by") or ())
         calm = f"none but the usual under load: {usual}" if usual else "none during the run"
         trouble = ", ".join(told["throttling"])

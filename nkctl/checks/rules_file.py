@@ -53,8 +53,17 @@ def read_rules(path: str, has_baseline: bool) -> RulesFile:
     return read
 
 
+def _filled_in(node: Node, required: tuple[str, ...], optional: tuple[str, ...]) -> dict[str, Node]:
+    """A blank is what a template's unset variable leaves, and must not loosen the gate."""
+    fields = node.fields(required, optional)
+    for key, value in node.entries().items():
+        if value.value == "":
+            raise value.key_error(f"{key} has no value; give it one, or remove the key")
+    return fields
+
+
 def _read_requirements(node: Node, read: RulesFile) -> None:
-    wanted = node.fields(optional=("capabilities", "devices"))
+    wanted = _filled_in(node, (), ("capabilities", "devices"))
     if "capabilities" in wanted:
         listed = wanted["capabilities"]
         for item in listed.items() if listed.is_list else [listed]:
@@ -65,7 +74,9 @@ def _read_requirements(node: Node, read: RulesFile) -> None:
     for name, device in (wanted["devices"].entries() if "devices" in wanted else {}).items():
         with device.blame():
             backend = look_up(name, {each: each for each in BACKENDS}, "back end")
-        fields = device.fields(optional=("count", "name", "min_memory"))
+        if backend in read.devices:
+            raise device.key_error(f"the back end {backend} is repeated; keep one")
+        fields = _filled_in(device, (), ("count", "name", "min_memory"))
         read.devices[backend] = {
             "count": fields["count"].integer(least=0) if "count" in fields else None,
             "name": fields["name"].text() if "name" in fields else None,
@@ -76,7 +87,7 @@ def _read_requirements(node: Node, read: RulesFile) -> None:
 
 
 def _read_rule(node: Node, has_baseline: bool) -> dict[str, Any]:
-    fields = node.fields(("probe",), ("name", "device", "min", "max", "severity", *_CHOICES))
+    fields = _filled_in(node, ("probe",), ("name", "device", "min", "max", "severity", *_CHOICES))
     with fields["probe"].blame():
         probe = probe_named(fields["probe"].text())
     rule: dict[str, Any] = {"probe": probe, "device": None, "severity": "error"}

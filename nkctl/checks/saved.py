@@ -2,18 +2,24 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from nkctl.data.errors import InputError
+from nkctl.files.document import parse_document
+from nkctl.files.repeats import RepeatedKeyError, without_repeats
 from nkctl.files.text import read_text, source_name
+from nkctl.probes.catalogue import PROBES
 
 Run = dict[str, Any]
 
 _LIMIT_BYTES = 2**30
+# The reader that knows lines is slow, and nobody edits a larger file by hand.
+_MOST_TO_PLACE = 2**22
 _SCHEMA = re.compile(r"nkctl\.([a-z-]+)/(\d{1,9})")
 _HOW_TO_SAVE = "save one with: nkctl bench --json -o FILE"
 _STATUSES = ("ok", "unsupported", "failed", "timeout")
@@ -37,13 +43,22 @@ _MAYBE_OBJECT: _Kind = (frozenset({dict, _NULL}), "an object")
 _NUMBER: _Kind = (frozenset({int, float}), "a number")
 _WHOLE: _Kind = (frozenset({int}), "a whole number")
 
-_RUN_TEXTS = ("warnings", "selection", "unanswered")
+_RUN_TEXTS = ("warnings", "selection", "unanswered", "lost")
 _RUN_FIELDS = {
     **dict.fromkeys(("host", "version", "started", "verdict", "inconclusive_as"), _MAYBE_TEXT),
     **dict.fromkeys(("quick", "interrupted"), _MAYBE_FLAG),
     **dict.fromkeys(("devices", "results"), _LIST),
     **dict.fromkeys((*_RUN_TEXTS, "checks"), _MAYBE_LIST),
 }
+_FLEET_FIELDS = {
+    **dict.fromkeys(("host", "version"), _MAYBE_TEXT),
+    "warnings": _MAYBE_LIST,
+}
+# The formats know other commands' reports by these, and would misread a note under such a name.
+_FOREIGN_FIELDS = (
+    *("backends", "candidates", "differences", "error", "flags", "overlap", "plan"),
+    *("requirements", "roofline", "skipped"),
+)
 _CHECK_FIELDS = {
     **dict.fromkeys(("name", "verdict", "reason"), _TEXT),
     **dict.fromkeys(("severity", "device", "result", "cause"), _MAYBE_TEXT),
@@ -92,6 +107,14 @@ class _Flaw(Exception):
     """What is wrong, and where inside the report."""
 
 
+@contextlib.contextmanager
+def _blaming(source: str) -> Iterator[None]:
+    try:
+        yield
+    except _Flaw as flaw:
+        raise InputError(source, str(flaw)) from None
+
+
 def load_runs(path: str) -> list[Run]:
     """The one run in `path`, or the run of each host that answered, under the name it was asked by.
 
@@ -115,6 +138,8 @@ def load_report(path: str) -> dict[str, Any]:
     check_schema(report, "bench", source)
     if not isinstance(report["hosts"], list) or not report["hosts"]:
         raise InputError(source, "hosts must be a list of at least one host")
+    with _blaming(source):
+        _check_top(report, _FLEET_FIELDS)
     for index, row in enumerate(report["hosts"]):
         check_host_row(row, index, source)
     return report
@@ -127,10 +152,8 @@ def _limit_for(path: str) -> int:
 
 
 def check_host_row(row: Any, index: int, source: str) -> None:
-    try:
+    with _blaming(source):
         _check_fields(row, _HOST_FIELDS, f"hosts[{index}]")
-    except _Flaw as flaw:
-        raise InputError(source, str(flaw)) from None
     if row["status"] == "ok" or row.get("report") is not None:
         check_run(row.get("report"), f"{source}: host {row['name']}", may_be_empty=True)
 
@@ -145,13 +168,23 @@ def parse_json(text: str, source: str) -> Any:
         raise InputError(source, f"{word} is not a figure; an unknown is null", line)
 
     try:
-        return json.loads(text, parse_constant=refuse)
+        return json.loads(text, parse_constant=refuse, object_pairs_hook=without_repeats)
+    except RepeatedKeyError as error:
+        if len(text) <= _MOST_TO_PLACE:
+            parse_document(text, source)  # It refuses the key too, and gives both lines.
+        raise InputError(source, str(error)) from None
     except json.JSONDecodeError as error:
         cause = f"is not valid JSON: {error.msg}, at column {error.colno}"
-        if not text.lstrip().startswith(("{", "[")):
+        if text.lstrip().startswith(("```", "//", "/*", "#")):
+            cause = "is not JSON: remove the comment or the ``` lines around the report"
+        elif not text.lstrip().startswith(("{", "[")):
             cause = f"is not JSON; {_HOW_TO_SAVE}"
         elif error.pos >= len(text.rstrip()) or error.msg.startswith("Unterminated"):
             cause = "is cut short: its JSON ends in the middle"
+        elif error.msg == "Extra data":
+            cause = "goes on after its report ends; keep one report in a file"
+        elif "trailing comma" in error.msg or re.match(r"[]}]", text[error.pos]):
+            cause += "; look for a comma too many"
         raise InputError(source, cause, error.lineno) from None
     except RecursionError:
         raise InputError(source, "is nested too deeply to be a report") from None
@@ -186,21 +219,26 @@ def check_run(value: Any, source: str, *, may_be_empty: bool = False) -> Run:
     check_schema(value, "bench", source)
     if "hosts" in value:
         raise InputError(source, "is a report of several hosts, where one run is needed")
-    try:
-        _check_fields(value, _RUN_FIELDS, "")
+    with _blaming(source):
+        _check_top(value, _RUN_FIELDS)
         if not value["results"] and not may_be_empty:
             raise _Flaw("has no results")
-        for name in _RUN_TEXTS:
-            _check_texts(value.get(name), name)
         _check_choice(value.get("verdict") or "pass", _VERDICTS, "verdict")
         for index, check in enumerate(value.get("checks") or ()):
             _check_fields(check, _CHECK_FIELDS, f"checks[{index}]")
             _check_choice(check["verdict"], _VERDICTS, f"checks[{index}].verdict")
         _check_results(value["results"], _check_devices(value["devices"]))
-    except _Flaw as flaw:
-        raise InputError(source, str(flaw)) from None
     run: Run = value
     return run
+
+
+def _check_top(report: dict[str, Any], kinds: Mapping[str, _Kind]) -> None:
+    _check_fields(report, kinds, "")
+    for name in _RUN_TEXTS:
+        _check_texts(report.get(name) if name in kinds else None, name)
+    for name in _FOREIGN_FIELDS:
+        if name in report:
+            raise _Flaw(f"{name} is a field of another command's report; rename or remove it")
 
 
 def _check_devices(devices: list[Any]) -> set[str]:
@@ -245,6 +283,8 @@ def _check_result(entry: Any, place: str) -> None:
     _check_choice(entry["status"], _STATUSES, f"{place}.status")
     _check_choice(entry["unit"], _UNITS, f"{place}.unit")
     _check_range(entry, _NUMBERS, place)
+    if entry.get("method"):
+        _check_fields(entry["method"], {"pool_bytes": _MAYBE_WHOLE}, f"{place}.method")
     for sample in entry.get("samples") or ():
         if type(sample) not in (float, int) or not 0 <= sample < _MOST:
             raise _Flaw(f"{place}.samples must hold seconds, not {_shown(sample)}")
@@ -257,6 +297,8 @@ def _check_result(entry: Any, place: str) -> None:
         _check_figures(core, f"{place}.cores[{index}]")
     if entry["status"] == "ok":
         _check_figures(entry, place)
+        if entry["probe"] in PROBES and PROBES[entry["probe"]].is_curve and not entry.get("bytes"):
+            raise _Flaw(f"{place}.bytes must be above 0 for a point of {entry['probe']}")
 
 
 def _check_range(value: dict[str, Any], names: Sequence[str], place: str) -> None:
@@ -283,7 +325,13 @@ def _check_fields(value: Any, kinds: Mapping[str, _Kind], place: str) -> None:
     if type(value) is not dict:
         raise _Flaw(f"{place} must be an object, not {_shown(value)}")
     for name, (types, wanted) in kinds.items():
-        if type(value.get(name)) not in types:
+        found = value.get(name)
+        if type(found) in types:
+            continue
+        if int in types and type(found) is float and found.is_integer():
+            # Data frames and spreadsheets write 8 as 8.0.
+            value[name] = int(found)
+        else:
             where = f"{place}.{name}" if place else name
             if name not in value:
                 raise _Flaw(f"{where} is missing")
@@ -299,5 +347,5 @@ def _check_texts(items: list[Any] | None, place: str) -> None:
 def _shown(value: Any) -> str:
     if isinstance(value, dict | list):
         return "an object" if isinstance(value, dict) else "a list"
-    text = json.dumps(value)
+    text = json.dumps(value, ensure_ascii=not str(value).isprintable())
     return text if len(text) <= 40 else f"{text[:37]}..."

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from nkctl.checks.saved import Run, check_host_row, check_schema, load_report
 from nkctl.data.errors import InputError, UsageError
+from nkctl.files.repeats import RepeatedKeyError, without_repeats
 from nkctl.files.text import source_name
 
 _CHUNK = 4 * 2**20
@@ -89,7 +90,7 @@ def _is_long_list_of_hosts(path: str) -> bool:
 
 def _streamed_rows(path: str) -> Iterator[dict[str, Any]]:
     """The rows of a report that would take gigabytes if it were parsed whole."""
-    decoder = json.JSONDecoder()
+    decoder = json.JSONDecoder(object_pairs_hook=without_repeats)
     with open(path, encoding="utf-8-sig", errors="replace") as file:
         text = file.read(_CHUNK)
         position = next(_HOSTS_BEGIN.finditer(text)).end()
@@ -114,9 +115,11 @@ def _streamed_rows(path: str) -> Iterator[dict[str, Any]]:
                 check_host_row(row, index, path)
                 yield row
                 index += 1
-            check_schema(json.loads(head + text[position:] + file.read()), "bench", path)
+            check_schema(decoder.decode(head + text[position:] + file.read()), "bench", path)
         except InputError:
             raise
+        except RepeatedKeyError as error:
+            raise InputError(path, f"at hosts[{index}], {error}") from None
         except (ValueError, RecursionError):
             raise InputError(path, f"is cut short or not valid JSON at hosts[{index}]") from None
 

@@ -9,6 +9,7 @@ import click
 from nkctl.commands.hosts import runs_on_hosts
 from nkctl.commands.options import device_option, emits_report
 from nkctl.commands.plot_option import plots_report
+from nkctl.commands.subcommands import check_outputs
 from nkctl.data.errors import UsageError
 from nkctl.data.report import Report
 from nkctl.probes.catalogue import PROBES
@@ -95,6 +96,8 @@ Examples:
 def bench(**options: Any) -> Report:
     from nkctl.commands.bench_request import read_gate, read_request, refuse_beside
 
+    if options["check"] not in (None, "-"):
+        check_outputs([], options["check"], "rules file")
     if options["saved_path"] is not None:
         from nkctl.commands.bench_run import saved_report
 

@@ -89,6 +89,10 @@ def caps(
         raise UsageError("--verify runs kernels on this machine, so it cannot go with --from")
     required, asked = _bits("--require", require), _bits("--why", why)
     if files:
+        from nkctl.commands.subcommands import check_outputs
+
+        for path in (*files, *more_files):
+            check_outputs([], path, "capture")
         report = caps_report.of_captures([*files, *more_files], device_names)
     else:
         only_cpu = flags and not (device_names or required or asked)

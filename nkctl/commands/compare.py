@@ -53,7 +53,7 @@ def compare(paths: tuple[str, ...], tolerance: str | None, baseline_path: str | 
     if baseline_path is not None:
         baseline = fleet_baseline(comparison.population)
         write_atomically(baseline_path, render(baseline, "json", Screen()).encode())
-        report.body["baseline"] = {"path": baseline_path, **baseline.body["fleet"]}
+        report.body["baseline"] = {"file": baseline_path, **baseline.body["fleet"]}
         report.warnings += baseline.warnings
     return report
 

@@ -14,6 +14,10 @@ _JSON_TOKEN = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"|[\[\]{}\n]|[^\s\[\]{},:"]+')
 _STYLES: dict[str, Style] = {"'": "quoted", '"': "quoted", "|": "literal", ">": "folded"}
 _STANDARD_TAG = re.compile(r"!|tag:yaml\.org,2002:(str|int|float|bool|null|seq|map)")
 _MERGE_KEY = "<<"
+# What comes along when YAML is copied from a page, a chat or a word processor.
+_FENCED = re.compile(r"(\s*)```\w*[ ]*(\n.*\n)```\s*", re.DOTALL)
+_NO_BREAK_LAYOUT = re.compile(r"(?:^|(?<=[-:,])) *\xa0[ \xa0]*", re.MULTILINE)
+_CURLY_QUOTES = tuple("\u201c\u201d\u201e\u2018\u2019")
 
 
 @dataclass
@@ -141,6 +145,10 @@ def parse_json(text: str, builder: TreeBuilder) -> None:
 def parse_yaml(text: str, builder: TreeBuilder) -> None:
     import yaml
 
+    if "\xa0" in text:
+        text = _NO_BREAK_LAYOUT.sub(lambda spaces: " " * len(spaces[0]), text)
+    if fenced := _FENCED.fullmatch(text):
+        text = fenced[1] + fenced[2]
     try:
         for event in yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)):
             _take_event(event, builder)
@@ -159,6 +167,9 @@ def _take_event(event: Any, builder: TreeBuilder) -> None:
         cause = f"the tag {tag} is not supported; quote text that starts with !"
         raise InputError(builder.source, cause, line)
     if kind == "ScalarEvent":
+        if not event.style and event.value.startswith(_CURLY_QUOTES):
+            cause = f"{event.value[:40]} has curly quotes, which YAML keeps; type straight ones"
+            raise InputError(builder.source, cause, line)
         unstyled: Style = "quoted" if tag and tag.endswith(":str") else "plain"
         builder.scalar(event.value, _STYLES.get(event.style, unstyled), line, event.anchor)
     elif kind == "AliasEvent":
@@ -177,8 +188,10 @@ def _syntax_error(error: Any, text: str, source: str) -> InputError:
     cause = f"is not valid YAML: {error.problem}"
     if error.context and error.context_mark and error.context_mark.line != index:
         cause += f", {error.context} that starts on line {error.context_mark.line + 1}"
-    if re.match(r" *[\t\N{NO-BREAK SPACE}]", lines[index]):
+    if re.match(r" *\t", lines[index]):
         cause += "; indent with plain spaces, not tabs"
+    elif "cannot start any token" in error.problem:
+        cause += "; quote text that starts with @, % or `"
     elif "escape" in error.problem or "hex" in error.problem:
         cause += "; put text with backslashes in single quotes"
     elif "mapping values" in error.problem:

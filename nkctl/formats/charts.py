@@ -207,7 +207,7 @@ def _rooflines(run: Run) -> Iterator[LineChart]:
         own = sorted((e for e in measured if e["device"] == device), key=lambda e: e["value"])
         memory = [entry for entry in own if entry["probe"] in _COLD_MEMORY_PROBES]
         # Of the tiers and tiles of one type, the fastest is the roof.
-        peaks = {(e["probe"], e["dtype"]): e for e in own if e["probe"].startswith("compute-")}
+        peaks = {(e["probe"], e.get("dtype")): e for e in own if e["probe"].startswith("compute-")}
         if memory and peaks:
             fastest = sorted(peaks.values(), key=lambda entry: -entry["value"])[:MOST_COLOURS]
             roofs = {_label(e["id"], format_figure(e, e["value"])): e["value"] for e in fastest}

@@ -209,7 +209,7 @@ def _of_result(host: str, entry: Entry) -> Finding:
     if outcome == "pass":
         reason = format_figure(entry, entry["value"])
     else:
-        reason = entry["reason"] or entry["status"]
+        reason = entry.get("reason") or entry["status"]
     return Finding(host, "result", entry["device"], entry["id"], outcome, reason, entry["id"])
 
 

@@ -84,7 +84,7 @@ COMPARE = report(
         "outliers": texts("Of more runs: the names of those that failed."),
         "verdict": described(VERDICT, "Of more runs. Two are shown, and not judged."),
         "baseline": record(
-            {"path": text("Its file."), "runs": whole("How many runs it is the median of.")},
+            {"file": text("Its file."), "runs": whole("How many runs it is the median of.")},
             description="With --save-baseline: what was written.",
         ),
     },

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from nkctl.capabilities.decode import Cpu
 from nkctl.capabilities.flag import Capability, mask_json
 from nkctl.capabilities.snapshot import Snapshot
+from nkctl.files.repeats import RepeatedKeyError, without_repeats
 
 KIND = "caps-dump"
 _REGISTERS = ("eax", "ebx", "ecx", "edx")
@@ -68,9 +69,11 @@ def read_dump(text: str) -> Dump:
     before = text[: schema.start()].rstrip()
     start = len(before) - 1 if before.endswith("{") else max(text.find("{"), 0)
     try:
-        document, _ = json.JSONDecoder().raw_decode(text, start)
+        document, _ = json.JSONDecoder(object_pairs_hook=without_repeats).raw_decode(text, start)
     except json.JSONDecodeError as error:
         raise BadDumpError(f"the dump is cut or damaged: {error.msg}", error.lineno) from None
+    except RepeatedKeyError as error:
+        raise BadDumpError(f"the dump is damaged: {error}") from None
     except (RecursionError, ValueError):
         raise BadDumpError("the dump is damaged: it is not JSON that nkctl wrote") from None
     snapshot = _snapshot(_field(document, "snapshot", _object, required=True))

@@ -65,11 +65,11 @@ def _device_blocks(title: str, entries: list[Entry]) -> list[Block]:
 
 
 def _reason(entry: Entry) -> str:
-    return f"{entry['id']}: {entry['reason']}"
+    return f"{entry['id']}: {entry.get('reason') or entry['status']}"
 
 
 def _conditions(entries: list[Entry]) -> str:
-    threads = max((entry["threads"] or 0 for entry in entries), default=0)
+    threads = max((entry.get("threads") or 0 for entry in entries), default=0)
     clocks = sorted(entry["clock_hz"] for entry in entries if entry.get("clock_hz"))
     parts = [f"{threads} thread{'s' if threads > 1 else ''}"] if threads else []
     if clocks:
@@ -93,8 +93,8 @@ def _row(entry: Entry) -> list[str | Text]:
         entry["id"],
         Text(format_figure(entry, value), "strong"),
         Text(f"{spread:.1%}", "warn" if spread > 0.05 else "plain"),
-        f"{value / entry['limit']:.0%}" if entry["limit"] else "",
+        f"{value / entry['limit']:.0%}" if entry.get("limit") else "",
         f"{entry['ops_per_cycle']:.1f}" if entry.get("ops_per_cycle") else "",
-        entry["capability"] or "",
-        entry["instruction"] or "",
+        entry.get("capability") or "",
+        entry.get("instruction") or "",
     ]

@@ -36,7 +36,7 @@ def view(body: Entry) -> list[Block]:
     blocks = _pair(body) if "differences" in body else _many(body)
     if "baseline" in body:
         saved = body["baseline"]
-        blocks.append(Text(f"Saved the median of {saved['runs']} runs to {saved['path']}"))
+        blocks.append(Text(f"Saved the median of {saved['runs']} runs to {saved['file']}"))
     return blocks
 
 
