@@ -9,7 +9,6 @@ from nkctl.schemas.common import (
     JUDGEMENT_FIELDS,
     PROBLEM,
     QUICK,
-    UNUSABLE,
     VERDICT,
     here_or_on_hosts,
     mask,
@@ -120,8 +119,8 @@ _RUN = report(
     },
     {
         "selection": texts("What -d named."),
+        "lost": texts("GPUs that hang, are lost or have a broken driver, and so have no id."),
         "unanswered": texts("The probes that were named, and have no supported case."),
-        "unusable": UNUSABLE,
         "fleet": record(
             {"runs": whole("How many runs it is the median of.")},
             description="Marks a baseline from nkctl compare --save-baseline.",

@@ -40,19 +40,6 @@ PROBLEM = shared(
     ),
 )
 
-_UNUSABLE = record(
-    {
-        "backend": text("The back end that it belongs to."),
-        "name": text("Its model."),
-        "reason": text("Why it cannot be used."),
-        "uuid": maybe(text("The driver's name for this very device.")),
-        "pci_address": maybe(text("Where it sits.")),
-    }
-)
-UNUSABLE = list_of(
-    _UNUSABLE, "Hardware that is in the machine, and that its runtime does not offer."
-)
-
 CHECK_FIELDS = {
     "name": text("What was checked."),
     "verdict": VERDICT,

@@ -7,7 +7,6 @@ from nkctl.schemas.common import (
     DEVICE_FIELDS,
     DEVICE_ID,
     MASK_FIELDS,
-    UNUSABLE,
     VERDICT,
     here_or_on_hosts,
     mask,
@@ -179,6 +178,7 @@ _LIMITS = {
 _INVENTORY = open_record(
     {**DEVICE_FIELDS, "memory_bytes": maybe(whole("The device's memory."))},
     {
+        "problem": maybe(text("Why the device cannot be used, if it cannot.")),
         "usable_memory_bytes": maybe(whole("The memory that this process could use now.")),
         "cores": maybe(whole("A CPU's cores.")),
         "threads": whole("A CPU's hardware threads."),
@@ -192,16 +192,26 @@ _INVENTORY = open_record(
     },
     "Each back end adds the fields of its own kind of device.",
 )
+_UNUSABLE = record(
+    {
+        "backend": text("Such as cuda."),
+        "name": text("The GPU's model, where that is known."),
+        "reason": text("Why its runtime does not offer it."),
+        "uuid": maybe(text("Its UUID.")),
+        "pci_address": maybe(text("Its place on the bus.")),
+        "faulty": flag("It hangs, is lost or has a broken driver, and is not merely hidden."),
+    }
+)
 DEVICES = here_or_on_hosts(
     "devices",
     report(
         "devices",
         {
             "devices": list_of(_INVENTORY, "Each device."),
-            "unusable": UNUSABLE,
             "backends": _BACKENDS,
         },
         {
+            "unusable": list_of(_UNUSABLE, "GPUs that are in the machine, but have no id."),
             "verdict": described(VERDICT, "With --require."),
             "checks": list_of(record(CHECK_FIELDS), "With --require: one for each requirement."),
         },
