@@ -21,6 +21,7 @@ T = TypeVar("T")
 
 # A child stuck inside a driver may outlive SIGKILL, and must not hold its parent.
 _REAP_SECONDS = 1.0
+_TURN_SECONDS = 0.5
 _PR_SET_PDEATHSIG = 1
 # With -c the working folder comes first on the path, where it could shadow `pickle`.
 _CHILD_PROGRAM = (
@@ -40,6 +41,7 @@ class ChildDiedError(NkctlError):
 
 class ChildTimeoutError(NkctlError):
     kind = "timeout"
+    silent_seconds = 0.0
 
 
 @contextlib.contextmanager
@@ -143,17 +145,26 @@ class Child:
             self._outgoing.flush()
 
     def receive(self, timeout: float) -> Any:
-        wait = min(timeout, seconds_left(), threading.TIMEOUT_MAX)
-        try:
-            message = self._inbox.get(timeout=wait)
-        except queue.Empty:
-            raise ChildTimeoutError(f"no answer within {wait:.3g} s") from None
+        message = self._next_message(timeout)
         if isinstance(message, EOFError):
             status = self._reap()
             raise ChildDiedError("stopped answering" if status is None else describe_status(status))
         if isinstance(message, NkctlError):
             raise message
         return message
+
+    def _next_message(self, timeout: float) -> Any:
+        """Waits in short turns, so that time when the whole job was suspended is not counted."""
+        silent = 0.0
+        while True:
+            turn = max(0.0, min(_TURN_SECONDS, timeout - silent, seconds_left()))
+            with contextlib.suppress(queue.Empty):
+                return self._inbox.get(timeout=turn)
+            silent += turn
+            if turn < _TURN_SECONDS:
+                error = ChildTimeoutError(f"no answer within {silent:.3g} s")
+                error.silent_seconds = silent
+                raise error
 
     def _reap(self) -> int | None:
         given_up = time.monotonic() + _REAP_SECONDS
@@ -269,8 +280,9 @@ class ChildBugError(ChildDiedError):
 
 
 def _prepare_child() -> None:
-    # Ctrl-C reaches the whole process group; the parent decides what becomes of its children.
+    # These reach the whole process group; the parent decides what becomes of its children.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
     # The parent reports a fault; a fork would otherwise print its parent's stack as well.
     faulthandler.disable()
     # Whatever a driver prints must stay out of the parent's result.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 import re
 from collections.abc import Callable, Sequence
@@ -11,7 +12,7 @@ from typing import Any, NamedTuple
 from nkctl.backends.registry import BACKENDS
 from nkctl.data.errors import UsageError
 from nkctl.data.names import look_up
-from nkctl.data.units import format_bytes, parse_bytes
+from nkctl.data.units import format_bytes, parse_quantity
 
 _COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
     ">=": operator.ge,
@@ -97,14 +98,15 @@ def _holds(requirement: Requirement, name: str, value: Any) -> bool:
     compare, wanted = _COMPARISONS[requirement.comparison], requirement.wanted
     if wanted.lower() in ("null", "none") and compare in (operator.eq, operator.ne):
         return compare(value, None)
-    if value is None:
+    if value is None and not name.startswith("limits."):
         return False
+    value = math.inf if value is None else value
     if isinstance(value, str | bool):
         if compare not in (operator.eq, operator.ne):
             raise UsageError(f"{requirement.text!r}: {name} is text, so use == or !=")
         return compare(fnmatchcase(str(value).lower(), wanted.lower()), True)
     if name.endswith("bytes"):
-        return compare(value, parse_bytes(wanted))
+        return compare(value, parse_quantity(wanted, "B").value)
     if not re.fullmatch(r"[0-9]+(\.[0-9]+)?", wanted):
         raise UsageError(f"{requirement.text!r}: {name} is a number, and {wanted!r} is not")
     return compare(value, float(wanted))
@@ -112,5 +114,5 @@ def _holds(requirement: Requirement, name: str, value: Any) -> bool:
 
 def _show(name: str, value: Any) -> str:
     if value is None:
-        return "unknown"
+        return "unlimited" if name.startswith("limits.") else "unknown"
     return format_bytes(value) if name.endswith("bytes") else str(value)

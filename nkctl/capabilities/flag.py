@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from enum import IntFlag
 
+from nkctl.data.errors import UsageError
 from nkctl.data.names import look_up, split_list
 
 
@@ -78,6 +79,12 @@ def mask_json(mask: int) -> dict[str, object]:
 
 
 def parse_capability(name: str) -> Capability:
+    if name.strip().upper() not in Capability.__members__:
+        from nkctl.capabilities.rules import bits_with_feature
+
+        owners = " or ".join(names_of(bits_with_feature(name)))
+        if owners:
+            raise UsageError(f"{name!r} is a feature, not a capability. Did you mean {owners}?")
     return look_up(name, Capability.__members__, "capability")
 
 

@@ -87,6 +87,17 @@ def architecture_of(bit: Capability) -> str | None:
     return RULES[bit].architecture if bit in RULES else None
 
 
+def bits_with_feature(name: str) -> Capability:
+    """The bits that bring a feature, such as `avx2` or `avx512_bf16`, however it is punctuated."""
+
+    def plain(text: str) -> str:
+        return "".join(filter(str.isalnum, text.lower().removeprefix("feat_")))
+
+    wanted = {"avx512": "avx512f", "amx": "amxtile"}.get(plain(name), plain(name))
+    owners = (bit for bit, rule in RULES.items() if wanted in map(plain, rule.features + rule.llvm))
+    return Capability(sum(owners))
+
+
 def with_prerequisites(mask: int) -> Capability:
     """`mask` and every bit that its bits are built on. SERIAL is nobody's prerequisite."""
     closed = int(mask)

@@ -16,14 +16,16 @@ from nkctl.probes import modes
 from nkctl.probes.cases import Request
 from nkctl.probes.catalogue import PROBES
 from nkctl.probes.modes import MemoryAccess, ThroughputMode
+from nkctl.probes.result import LASTING_COST
 
 # What judging needs. A gate carries its baseline to other hosts on a command line.
 _KEPT = (
     *("id", "device", "probe", "mode", "dtype", "capability", "threads", "access", "bytes"),
-    *("status", "unit", "value", "method_version", "core_to_core_seconds"),
+    *("status", "unit", "value", "low", "high", "method_version", "core_to_core_seconds"),
 )
 # Cores under separate last-level caches are 2 to 7 times as far apart as cores under one.
 _MOVED, _PLACEMENT_COST = 1.5, 0.5
+_WIDEST_INTERVAL = 2.0
 
 
 def load_baseline(path: str) -> Run:
@@ -33,6 +35,7 @@ def load_baseline(path: str) -> Run:
         cause = f"holds {len(runs)} hosts; make one baseline with: nkctl compare --save-baseline"
         raise InputError(source, cause)
     [run] = runs
+    _refuse_incomplete(run, source)
     results = [
         {key: entry.get(key) for key in _KEPT}
         | {"method": {"pool_bytes": (entry.get("method") or {}).get("pool_bytes")}}
@@ -52,7 +55,35 @@ def load_baseline(path: str) -> Run:
         for device in run["devices"]
         if device["id"] in used
     ]
-    return {"quick": run.get("quick"), "devices": devices, "results": results}
+    return {
+        "quick": run.get("quick"),
+        "devices": devices,
+        "results": results,
+        "warnings": [f"{source}: {doubt}" for doubt in _doubts(run)],
+    }
+
+
+def _refuse_incomplete(run: Run, source: str) -> None:
+    """What a baseline lacks would never be judged, and so would always pass."""
+    gaps = [
+        f"{entry['id']} on {entry['device']} has no figure ({entry['status']})"
+        for entry in run["results"]
+        if entry["status"] in ("failed", "timeout") or entry.get("cause") == "no-memory"
+    ]
+    gaps += [f"{d['id']} could not be measured" for d in run["devices"] if d.get("error")]
+    gaps += ["it was interrupted"] if run.get("interrupted") else []
+    if gaps:
+        raise InputError(source, f"is no baseline, because {gaps[0]}; save a whole run")
+
+
+def _doubts(run: Run) -> list[str]:
+    disturbed = [
+        entry["id"]
+        for entry in run["results"]
+        if any(d["could_cost"] >= LASTING_COST for d in entry.get("disturbances") or ())
+    ]
+    listed = ", ".join(dict.fromkeys(disturbed))
+    return [f"the machine was busy, so these may be too slow to go by: {listed}"] if listed else []
 
 
 def tier_asked_for(entry: Entry) -> Capability | None:
@@ -95,6 +126,8 @@ def reference_for(name: str, run: Run, entry: Entry, baseline: Run) -> Entry | C
     place = entry["device"], entry["id"]
     saved = next((e for e in baseline["results"] if (e["device"], e["id"]) == place), None)
     why = why_not_comparable(run, entry, baseline, saved) if saved else "the baseline lacks it"
+    if saved and not why and saved["high"] > _WIDEST_INTERVAL * saved["low"]:
+        why = "the baseline's own figure is too uncertain; measure it again"
     if why or saved is None:
         return Check(name, "inconclusive", f"not comparable: {why}", *place, "not-comparable")
     reference: Entry = saved

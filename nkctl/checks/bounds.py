@@ -14,6 +14,9 @@ from nkctl.probes.catalogue import format_figure
 
 Entry = dict[str, Any]
 
+# No disturbance explains missing a bound this far above the limit, even by lowering the clock.
+_TURBO_HEADROOM = 1.5
+
 
 class Bounds(NamedTuple):
     least: float | None = None
@@ -35,7 +38,8 @@ def attempts_of(entry: Entry) -> list[Entry]:
 
 def judge_attempt(entry: Entry, bounds: Bounds) -> Finding:
     """`entry` needs only a result's unit, probe, type, figures and disturbances."""
-    value, low, high = entry["value"], entry["low"], entry["high"]
+    value = entry["value"]
+    low, high = min(value, entry["low"]), max(value, entry["high"])
     least, most = bounds.least, bounds.most
 
     def shown(number: float) -> str:
@@ -54,7 +58,8 @@ def judge_attempt(entry: Entry, bounds: Bounds) -> Finding:
     reason = f"{shown(value)} is {side} {limit}"
     if not outside:
         reason = f"{shown(low)} to {shown(high)} straddles {limit}"
-    disturbances = (entry.get("disturbances") or []) if slow else []
+    within_reach = not (least and entry.get("limit")) or least <= _TURBO_HEADROOM * entry["limit"]
+    disturbances = (entry.get("disturbances") or []) if slow and within_reach else []
     kept_speed = 1.0
     for disturbance in disturbances:
         kept_speed *= 1 - disturbance["could_cost"]

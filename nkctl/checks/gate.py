@@ -16,13 +16,12 @@ from nkctl.checks.verdicts import PASSING_TROUBLES, Check, overall
 from nkctl.data.errors import UsageError
 from nkctl.data.units import parse_quantity
 from nkctl.probes.cases import Request
+from nkctl.probes.result import LASTING_COST
 
 DEFAULT_TOLERANCE = 0.10
 _RETRIES = 2
 # A neighbour on the core comes and goes within a second or two, so it is worth waiting out.
 _RETRIES_FOR_NOISE = 8
-# Another process on the same CPUs usually stays.
-_LASTING_COST = 1.0
 
 
 @dataclass(frozen=True)
@@ -49,11 +48,11 @@ class Gate:
                 "the gate is from another version of nkctl; use the same one"
             ) from None
 
-    def requests_for(self, device: DeviceInfo) -> list[Request]:
+    def requests_for(self, device: DeviceInfo, chosen: bool = True) -> list[Request]:
         requests = [
             rule_checks.request_for(rule)
             for rule in (self.rules.rules if self.rules else ())
-            if rule_checks.applies_to(rule, device.id, bool(device.duplicate_of))
+            if rule_checks.applies_to(rule, device.id, chosen)
         ]
         if self.baseline and self.tolerance is not None and not self.chosen_probes:
             saved = (entry for entry in self.baseline["results"] if entry["device"] == device.id)
@@ -90,8 +89,11 @@ class Gate:
             return 0
         if self.rules and self.rules.retries is not None:
             return self.rules.retries
-        lasting = any(d["could_cost"] >= _LASTING_COST for d in entry["disturbances"])
+        lasting = any(d["could_cost"] >= LASTING_COST for d in entry["disturbances"])
         return _RETRIES if check.verdict == "fail" or lasting else _RETRIES_FOR_NOISE
+
+    def _warnings(self) -> list[str]:
+        return list(self.baseline["warnings"]) if self.baseline else []
 
     def judge(self, run: Run) -> Run:
         """`run` with a `verdict` and `checks` decided afresh from its results."""
@@ -100,6 +102,7 @@ class Gate:
         ]
         return {
             **run,
+            "warnings": list(dict.fromkeys([*(run.get("warnings") or ()), *self._warnings()])),
             "verdict": overall(checks, self.inconclusive),
             "inconclusive_as": self.inconclusive,
             "checks": [check.to_json() for check in checks],

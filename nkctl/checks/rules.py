@@ -18,15 +18,16 @@ from nkctl.checks.rules_file import RulesFile
 from nkctl.checks.saved import Run
 from nkctl.checks.verdicts import Check
 from nkctl.data.units import format_bytes
+from nkctl.probes.bench import is_named
 from nkctl.probes.cases import Request
 from nkctl.probes.modes import ComputeCmma, MemoryAccess, ThroughputMode
 
 Rule = dict[str, Any]
 
 
-def applies_to(rule: Rule, device_id: str, is_duplicate: bool) -> bool:
-    """Hardware that another back end reaches too is judged only where a rule names it."""
-    return fnmatchcase(device_id, rule["device"]) if rule["device"] else not is_duplicate
+def applies_to(rule: Rule, device_id: str, chosen: bool) -> bool:
+    """Hardware that another back end reaches too is judged only where it is named."""
+    return fnmatchcase(device_id, rule["device"]) if rule["device"] else chosen
 
 
 def request_for(rule: Rule) -> Request:
@@ -100,8 +101,7 @@ def _check_rule(run: Run, rule: Rule, baseline: Run | None) -> Iterator[Check]:
     devices = [
         device["id"]
         for device in run["devices"]
-        if applies_to(rule, device["id"], bool(device.get("duplicate_of")))
-        and (rule["device"] or device["id"] in measured_on)
+        if applies_to(rule, device["id"], device["id"] in measured_on and _chosen(run, device))
     ]
     matching = [e for e in run["results"] if e["device"] in devices and _matches(rule, e)]
     # A rule that names no device passes over those that lack the probe, as long as one has it.
@@ -117,6 +117,10 @@ def _check_rule(run: Run, rule: Rule, baseline: Run | None) -> Iterator[Check]:
             where = group[0] if len(group) == 1 else rule["device"] or "any device"
             name = _name(rule, ".".join(filter(None, (rule["probe"], rule["dtype"]))))
             yield Check(name, "inconclusive", f"no result on {where} matches", cause="unmatched")
+
+
+def _chosen(run: Run, device: Entry) -> bool:
+    return not device.get("duplicate_of") or is_named(run.get("selection") or ())
 
 
 def _name(rule: Rule, result_id: str) -> str:

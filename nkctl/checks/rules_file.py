@@ -100,8 +100,9 @@ def _read_rule(node: Node, has_baseline: bool) -> dict[str, Any]:
     if "severity" in fields:
         levels = {"error": "error", "fail": "error", "warn": "warn", "warning": "warn"}
         rule["severity"] = fields["severity"].choice(levels, "severity")
+    unit = "Hz" if probe == "clock" else PROBES[probe].unit
     for key in ("min", "max"):
-        rule[key] = list(fields[key].quantity(PROBES[probe].unit, "%")) if key in fields else None
+        rule[key] = list(fields[key].quantity(unit, "%")) if key in fields else None
         if rule[key] and rule[key][1] == "%" and not has_baseline:
             raise fields[key].error("a percentage refers to a baseline; add `baseline: FILE`")
     least, most = rule["min"], rule["max"]

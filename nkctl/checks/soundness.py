@@ -16,10 +16,16 @@ def check_soundness(run: Run) -> Iterator[Check]:
         if error and error["kind"] == "timeout":
             reason = f"{device['id']} did not answer: {error['message']}"
             yield Check("device", "inconclusive", reason, device["id"], cause="out-of-time")
+        elif error and error["kind"] in ("unavailable", "compile"):
+            yield Check(
+                "device", "inconclusive", error["message"], device["id"], cause="unavailable"
+            )
         elif error:
             yield Check(
                 "device", "fail", f"could not be measured: {error['message']}", device["id"]
             )
+    for card in run.get("lost") or ():
+        yield Check("device", "fail", card)
     for entry in run["results"]:
         faults = [each for each in (*(entry.get("attempts") or ()), entry) if is_a_fault(each)]
         if faults:

@@ -37,6 +37,13 @@ def exit_code_of(verdict: str) -> ExitCode:
     return _EXIT_CODES[verdict]
 
 
+def exit_code_of_judged(run: dict[str, Any]) -> ExitCode:
+    """A missing runtime or compiler is no verdict on the hardware."""
+    missing = any(check.get("cause") == "unavailable" for check in run.get("checks") or ())
+    cannot_run = missing and run["verdict"] == "inconclusive"
+    return ExitCode.CANNOT_RUN if cannot_run else exit_code_of(run["verdict"])
+
+
 def overall(checks: Iterable[Check], inconclusive_as: str | None = None) -> str:
     def counted(check: Check) -> str:
         if check.severity == "warn":

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -15,7 +14,7 @@ from nkctl.checks.saved import parse_json
 from nkctl.data.dtypes import dtype_name
 from nkctl.data.errors import UsageError
 from nkctl.data.names import split_list
-from nkctl.data.units import parse_bytes
+from nkctl.data.units import parse_sizes
 from nkctl.probes.cases import Request, case_of, parse_tile
 from nkctl.probes.catalogue import DEFAULT_SET, PROBES, probe_named
 from nkctl.probes.modes import MemoryAccess, ThroughputMode
@@ -63,8 +62,7 @@ def read_request(
         tile=None if tile is None else parse_tile(tile),
         accumulator=None if accumulator is None else dtype_name(accumulator),
         accesses=list(dict.fromkeys(map(MemoryAccess, split_list(accesses)))),
-        # A comma between two digits may be a thousands mark, which `parse_bytes` refuses.
-        sizes=[parse_bytes(s) for text in sizes for s in re.split(r"(?<![0-9]),", text)],
+        sizes=parse_sizes(sizes),
     )
 
 

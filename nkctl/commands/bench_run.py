@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+import signal
 from dataclasses import replace
-from typing import Any
 
 from nkctl.backends.isolation import time_limit
 from nkctl.checks.gate import Gate
 from nkctl.checks.saved import Run, load_report
-from nkctl.checks.verdicts import exit_code_of
+from nkctl.checks.verdicts import exit_code_of_judged
 from nkctl.commands.progress import progress_bar
 from nkctl.data.errors import ExitCode, UsageError
 from nkctl.data.report import Report
@@ -28,12 +28,14 @@ def measured_report(order: Order, gate: Gate | None, timeout: str | None) -> Rep
     if not order.named and (gate is None or gate.health):
         order = replace(order, request=replace(order.request, probes=DEFAULT_SET))
     limit = None if seconds is None else max(seconds - _CLOSING_SECONDS, seconds / 2)
+    # CI systems and Slurm end a job with SIGTERM, which should keep results as Ctrl-C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with time_limit(limit), progress_bar() as progress:
         report = run_bench(order, gate, progress)
     if gate:
-        report.body = gate.judge(report.body)
-        if report.exit_code != ExitCode.INTERRUPTED:
-            report.exit_code = exit_code_of(report.body["verdict"])
+        run = gate.judge(report.to_json())
+        interrupted = report.exit_code == ExitCode.INTERRUPTED
+        return Report.from_json(run, report.exit_code if interrupted else exit_code_of_judged(run))
     return report
 
 
@@ -53,7 +55,6 @@ def saved_report(path: str, gate: Gate | None) -> Report:
 
 
 def _exit_code_of_saved(run: Run) -> ExitCode:
-    verdict: Any = run.get("verdict")
-    if verdict:
-        return exit_code_of(verdict)
+    if run.get("verdict"):
+        return exit_code_of_judged(run)
     return ExitCode.INCONCLUSIVE if run.get("interrupted") else exit_code_of_run(run)

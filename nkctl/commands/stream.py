@@ -8,9 +8,8 @@ from nkctl.commands.options import device_option, emits_report
 from nkctl.commands.progress import progress_bar
 from nkctl.commands.subcommands import SuggestingGroup, check_outputs, read_saves, timeout_option
 from nkctl.data.errors import UsageError
-from nkctl.data.names import split_list
 from nkctl.data.report import Report
-from nkctl.data.units import parse_bytes
+from nkctl.data.units import parse_sizes
 from nkctl.files.output import write_atomically
 
 
@@ -77,7 +76,7 @@ def bench(
     """
     from nkctl.streams.bench import bench_streams
 
-    sizes = [parse_bytes(text) for text in split_list(size_lists)]
+    sizes = list(dict.fromkeys(parse_sizes(size_lists)))
     if 0 in sizes or (size_lists and not sizes):
         raise UsageError("--bytes needs sizes of at least 1 byte")
     with progress_bar() as progress:

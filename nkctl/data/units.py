@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from nkctl.data.errors import UsageError
@@ -22,14 +23,22 @@ _UNITS: dict[str, tuple[str, int, int]] = {
         for word in ("FLOP/s", "FLOPS", "OP/s", "OPS")
     },
     **{spelling: ("s", scale, 10**9) for spelling, scale in _NANOSECONDS.items()},
+    **{f"{prefix}Hz": ("Hz", scale, 1) for prefix, scale in _DECIMAL.items()},
     "%": ("%", 1, 100),
 }
-_EXAMPLES = {"B": "512MiB", "B/s": "150GB/s", "op/s": "2 TFLOP/s", "s": "12us", "%": "92%"}
+_EXAMPLES = {
+    "B": "512MiB",
+    "B/s": "150GB/s",
+    "op/s": "2 TFLOP/s",
+    "Hz": "2GHz",
+    "s": "12us",
+    "%": "92%",
+}
 _QUANTITY = r"([0-9][0-9,_]*\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,2})?\s*(.*)"
 
 
 class Quantity(NamedTuple):
-    """A value in its base unit: `B`, `B/s`, `op/s`, `s`, or `%` as a fraction of 1."""
+    """A value in its base unit: `B`, `B/s`, `op/s`, `Hz`, `s`, or `%` as a fraction of 1."""
 
     value: float
     unit: str
@@ -79,6 +88,12 @@ def parse_bytes(text: str) -> int:
     if value != int(value):
         raise UsageError(f"{text!r} is not a whole number of bytes")
     return int(value)
+
+
+def parse_sizes(texts: Iterable[str]) -> list[int]:
+    """Read lists of sizes. A comma that could mark thousands or decimals is refused."""
+    between_sizes = r"(?<![0-9]),|,(?![0-9])|(?<=[0-9]{4}),"
+    return [parse_bytes(size) for text in texts for size in re.split(between_sizes, text)]
 
 
 def _three_digits(value: float) -> str:

@@ -13,6 +13,7 @@ from nkctl.backends.isolation import ChildTimeoutError, seconds_left
 from nkctl.backends.survey import DeviceInfo
 from nkctl.capabilities.flag import mask_json
 from nkctl.data.errors import ExitCode
+from nkctl.data.names import split_list
 from nkctl.data.report import Report
 from nkctl.probes.cases import Request, case_id, case_of
 from nkctl.probes.session import Session
@@ -29,7 +30,8 @@ _MOST_LISTED = 4
 class Judge(Protocol):
     """What a gate asks of a run."""
 
-    def requests_for(self, device: DeviceInfo) -> list[Request]: ...
+    def requests_for(self, device: DeviceInfo, chosen: bool) -> list[Request]:
+        """`chosen` is false for a second route to a device, unless the user named it."""
 
     def to_repeat(self, run: dict[str, Any]) -> set[tuple[str, str]]:
         """The device and id of each result to measure again."""
@@ -44,6 +46,10 @@ class Order:
     settings: Settings = field(default_factory=Settings)
     # The user chose the probes, so one that cannot run is not a pass.
     named: bool = False
+
+
+def is_named(device_names: Sequence[str]) -> bool:
+    return any(name.lower() != "all" for name in device_names)
 
 
 def run_bench(
@@ -72,9 +78,9 @@ class _Run:
 
     def _requests_for(self, info: DeviceInfo) -> list[Request]:
         order = self._order
-        chosen = not info.duplicate_of or any(name.lower() != "all" for name in order.device_names)
+        chosen = not info.duplicate_of or is_named(order.device_names)
         own = [order.request] if chosen and (order.request.probes or order.request.modes) else []
-        return own + (self._judge.requests_for(info) if self._judge else [])
+        return own + (self._judge.requests_for(info, chosen) if self._judge else [])
 
     def measure(self, progress: Progress) -> None:
         with ExitStack() as stack:
@@ -87,8 +93,8 @@ class _Run:
                 for device, session in self._sessions.items()
                 for case in session.plan()
             }
-            self._raise_if_the_only_device_is_unusable()
             self._measure_each(cases, progress, "")
+            self._raise_if_the_only_device_is_unusable()
             while self._judge and seconds_left() and (again := self._judge.to_repeat(self._body())):
                 repeats = {key: case for key, case in cases.items() if key in again}
                 self._measure_each(repeats, progress, " again")
@@ -96,7 +102,8 @@ class _Run:
     def _raise_if_the_only_device_is_unusable(self) -> None:
         errors = [session.error for session in self._sessions.values()]
         only = errors[0] if len(errors) == 1 else None
-        if only and not self._judge and not isinstance(only, ChildTimeoutError):
+        measured = any(entry["status"] == "ok" for entry in self._results.values())
+        if only and not (self._judge or measured or isinstance(only, ChildTimeoutError)):
             raise only
 
     def _measure_each(
@@ -131,7 +138,23 @@ class _Run:
         tried = [entry for entry in self._results.values() if entry["status"] != "unsupported"]
         probes = [p for p in request.probes if all(entry["probe"] != p for entry in tried)]
         modes = [m for m in request.modes if all(entry["mode"] != m.to_json() for entry in tried)]
-        return [*probes, *(case_id(case_of(mode)) for mode in modes)] if self._order.named else []
+        names = [*probes, *(case_id(case_of(mode)) for mode in modes)] if self._order.named else []
+        parts = {part for entry in tried for part in entry["id"].split(".")}
+        for choices in (request.dtypes, [str(tier.name).lower() for tier in request.tiers]):
+            missing = [choice for choice in choices if choice not in parts]
+            # A plain run may survey several types or tiers; a gate must have had them all.
+            if not names and (self._judge or len(missing) == len(choices)):
+                names += missing
+        return names
+
+    def _lost(self) -> list[str]:
+        """Faulty cards that have no id. A run of devices named one by one says nothing of them."""
+        whole = {name.lower() for name in split_list(self._order.device_names)} or {"all"}
+        return [
+            f"{card['name']}: {card['reason']}"
+            for card in self._selection.unusable
+            if card["faulty"] and whole & {"all", card["backend"]}
+        ]
 
     def _body(self) -> dict[str, Any]:
         return {
@@ -141,6 +164,7 @@ class _Run:
             "interrupted": self.interrupted,
             "unanswered": self._unanswered(),
             "devices": [self._describe(info) for info in self._selection.devices],
+            "lost": self._lost(),
             "results": list(self._results.values()),
         }
 

@@ -6,6 +6,7 @@ import math
 from bisect import bisect_left
 from collections.abc import Iterable
 from dataclasses import dataclass
+from numbers import Real
 from typing import NamedTuple
 
 from nkctl.data.errors import UsageError
@@ -35,6 +36,9 @@ class MemoryCurve:
 
     def __init__(self, points: Iterable[tuple[int, float] | Result] = ()) -> None:
         rates: dict[int, float] = {}
+        points = list(points)
+        if len({(p.device, p.access) for p in points if isinstance(p, Result)}) > 1:
+            raise UsageError("a curve's results must be of one device and one access")
         for point in points:
             if isinstance(point, Result) and point.unit != "B/s":
                 raise UsageError(f"{point.id} is not a memory rate")
@@ -43,9 +47,11 @@ class MemoryCurve:
                 rates.setdefault(size, rate)
         object.__setattr__(self, "points", tuple(CurvePoint(*p) for p in sorted(rates.items())))
 
-    def rate_at(self, bytes: int) -> float | None:
+    def rate_at(self, bytes: float) -> float | None:
         """The rate for a kernel that moves `bytes`: the nearer end's beyond the ends, and None
         from an empty curve."""
+        if not isinstance(bytes, Real) or not bytes >= 0:
+            raise UsageError(f"bytes must be a number, 0 or more, not {bytes!r}")
         if not self.points:
             return None
         index = bisect_left(self.points, bytes, key=lambda point: point.bytes)

@@ -9,6 +9,8 @@ from nkctl.probes.modes import ThroughputMode
 
 # A limit rests on a measured or reported clock, which is itself good to about this much.
 LIMIT_TOLERANCE = 1.02
+# The cost of another process on the same CPUs or GPU, which could explain any slowness and stays.
+LASTING_COST = 1.0
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from nkctl.data.errors import WrongResultError
 # Six samples are the fewest whose range is a 95% interval of the median.
 _FEWEST_SAMPLES = 6
 _MOST_SAMPLES = 400
+_FAR_TOO_SHORT, _MOST_RESTARTS = 16, 8
 _MOST_PASSES = 2**40
 # Warm-up goes on while a round beats the best so far by this much, as when the clock ramps up.
 _STILL_IMPROVING = 0.03
@@ -75,9 +76,8 @@ def calibrate(run: Callable[[int], float], target_seconds: float) -> int:
     raise WrongResultError("the kernel's time does not grow with its work")
 
 
-def _warm_up(run: Callable[[int], float], effort: Effort) -> int:
+def _warm_up(run: Callable[[int], float], effort: Effort, passes: int) -> int:
     """Runs until the speed stops rising, and gives the passes for one sample at that speed."""
-    passes = calibrate(run, effort.sample_seconds)
     spent, best = 0.0, math.inf
     while True:
         seconds = _timed(run, passes)
@@ -99,11 +99,16 @@ def _timed(run: Callable[[int], float], passes: int) -> float:
 
 def sample(run: Callable[[int], float], effort: Effort) -> Spread:
     """Warm up, then time `run(passes)` until the median is settled or the time is spent."""
-    passes = _warm_up(run, effort)
+    passes = _warm_up(run, effort, calibrate(run, effort.sample_seconds))
     samples: list[float] = []
-    spent = 0.0
+    spent, restarts = 0.0, 0
     while True:
         seconds = _timed(run, passes)
+        if seconds < effort.sample_seconds / _FAR_TOO_SHORT and restarts < _MOST_RESTARTS:
+            # The warm-up met only stalls. Samples this short would time the scheduler.
+            passes = _warm_up(run, effort, passes * _FAR_TOO_SHORT)
+            samples, spent, restarts = [], 0.0, restarts + 1
+            continue
         spent += seconds
         samples.append(seconds / passes)
         if len(samples) == _MOST_SAMPLES:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,7 +13,7 @@ from nkctl.backends.isolation import (
     seconds_left,
 )
 from nkctl.backends.survey import DeviceInfo
-from nkctl.data.errors import NkctlError, UsageError
+from nkctl.data.errors import CompileError, NkctlError, UnavailableError, UsageError
 from nkctl.probes import worker
 from nkctl.probes.cases import Request, result_fields
 from nkctl.probes.result import Result
@@ -60,16 +59,18 @@ class Session:
             self._child = self._start([])
             self.plan()
         if self._child is None:
-            status = "timeout" if isinstance(self.error, ChildTimeoutError) else "failed"
-            cause = "not-tried" if seconds_left() else "out-of-time"
-            return self._without_figure(case, status, cause, f"not tried: {self.error}")
+            return self._not_tried(case)
         self._child.send(case)
-        heard, hung_after = time.monotonic(), _HUNG_PREPARING_SECONDS
+        hung_after = _HUNG_PREPARING_SECONDS
         try:
             while isinstance(answer := self._child.receive(_PATIENCE_SECONDS), worker.Beat):
-                heard, hung_after = time.monotonic(), _HUNG_SAMPLING_SECONDS
-        except ChildTimeoutError:
-            return self._timed_out(case, time.monotonic() - heard, hung_after)
+                hung_after = _HUNG_SAMPLING_SECONDS
+        except ChildTimeoutError as error:
+            return self._timed_out(case, error.silent_seconds, hung_after)
+        except (UnavailableError, CompileError) as error:
+            self.error = error
+            self.close()
+            return self._not_tried(case)
         except (UsageError, ChildBugError):
             raise
         except NkctlError as error:
@@ -81,6 +82,14 @@ class Session:
         self.warnings += measured.warnings
         self.condition = measured.condition
         return measured.result
+
+    def _not_tried(self, case: Case) -> Result:
+        if isinstance(self.error, UnavailableError | CompileError):
+            status, cause = "unsupported", UnavailableError.kind
+        else:
+            status = "timeout" if isinstance(self.error, ChildTimeoutError) else "failed"
+            cause = "not-tried" if seconds_left() else "out-of-time"
+        return self._without_figure(case, status, cause, f"not tried: {self.error}")
 
     def _timed_out(self, case: Case, silence: float, hung_after: float) -> Result:
         self.close()

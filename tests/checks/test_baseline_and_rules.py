@@ -2,7 +2,7 @@ import pytest
 
 from nkctl.backends.survey import DeviceInfo
 from nkctl.data.errors import InputError
-from tests.checks.runs import device, entry, gate_of, not_passed, run, save
+from tests.checks.runs import device, disturbance, entry, gate_of, not_passed, run, save
 
 H100 = {"name": "NVIDIA H100 80GB", "memory_bytes": 80 * 2**30, "enabled": ["CUDA"]}
 SAVED = run(entry(), entry("launch", 10e-6))
@@ -60,6 +60,19 @@ def test_cpus_moved_under_one_cache_explain_up_to_half_the_bandwidth(
     rules = "rules: [{probe: memory-read, min: 90%}]"
     assert gate_of(tmp_path, baseline=saved).judge(now)["verdict"] == verdict
     assert gate_of(tmp_path, rules, saved).judge(now)["checks"][0]["verdict"] == verdict
+
+
+def test_a_baseline_from_a_busy_machine_is_doubted(tmp_path):
+    busy = gate_of(tmp_path, baseline=run(entry(disturbances=[disturbance(1.0)])))
+    assert "may be too slow to go by: memory-read" in busy.judge(run(entry()))["warnings"][0]
+    vague = gate_of(tmp_path, baseline=run(entry(spread=0.5)))
+    assert not_passed(vague.judge(run(entry()))) == [("inconclusive", "not-comparable")]
+
+
+def test_a_clock_rule_takes_hertz(tmp_path):
+    gate = gate_of(tmp_path, "rules: [{probe: clock, min: 2 GHz}]")
+    verdicts = [gate.judge(run(entry("clock", hertz)))["verdict"] for hertz in (1e9, 3e9)]
+    assert verdicts == ["fail", "pass"]
 
 
 def test_chosen_probes_are_judged_alone(tmp_path):

@@ -21,6 +21,8 @@ KEY = ("cpu:0", "memory-read")
         (entry(value=88e9, spread=0.1), "inconclusive", "noise"),
         (entry(value=92e9, spread=0.1), "inconclusive", "noise"),
         (entry(value=80e9, disturbances=[disturbance(0.2)]), "inconclusive", "contention"),
+        (entry(value=20e9, limit=50e9, disturbances=[disturbance(1.0)]), "fail", None),
+        ({**entry(), "value": 1e9}, "inconclusive", "noise"),
         (entry(value=40e9, disturbances=[disturbance(0.2)]), "fail", None),
         (entry(value=300e9, disturbances=[disturbance(1.0)]), "fail", None),
         (entry(value=100e9, disturbances=[disturbance(1.0)]), "pass", None),
@@ -112,7 +114,7 @@ def test_b2_an_incomplete_run_never_passes(incomplete):
 
 
 def test_a_device_that_cannot_be_opened_fails():
-    lost = device("cuda:0", error={"kind": "unavailable", "message": "fell off the bus"})
+    lost = device("cuda:0", error={"kind": "device", "message": "fell off the bus"})
     judged = load_gate(health=True).judge(run(entry(), devices=[device(), lost]))
     assert (judged["verdict"], judged["checks"][0]["device"]) == ("fail", "cuda:0")
 
@@ -130,6 +132,8 @@ def test_a_gate_travels_as_json(tmp_path):
         ({"baseline": run(entry()), "tolerance": "10"}, "no unit"),
         ({"baseline": run(entry()), "tolerance": "100%"}, "below 100%"),
         ({"baseline": run(entry(status="unsupported"))}, "no measured result"),
+        ({"baseline": run(entry(), interrupted=True)}, "it was interrupted"),
+        ({"baseline": run(entry(), entry("memory", status="failed"))}, "memory on cpu:0 has no"),
         ({"baseline": " "}, "is empty"),
     ],
 )

@@ -95,6 +95,7 @@ def test_measure_gives_a_bench_entry(default_run):
         ("compute-cmma", "--dtype", "f16", "--accumulator", "f32", "--tile", "3x3x3"),
         ("compute-direct", "--capability", "v128"),
         ("launch", "compute-direct", "--dtype", "bool"),
+        ("launch", "memory", "--capability", "v128"),
     ],
 )
 def test_b1_a_named_probe_that_cannot_run_is_inconclusive(arguments):
@@ -108,6 +109,7 @@ def test_b1_a_named_probe_that_cannot_run_is_inconclusive(arguments):
     [
         (("memory-reed",), "Did you mean 'memory-read'"),
         (("--dtype", "f33"), "unknown type"),
+        (("--capability", "avx-512"), "Did you mean SKYLAKE"),
         (("--capability", "haswel"), "Did you mean 'HASWELL'"),
         (("launch", "--dtype", "f32"), "--dtype applies to none"),
         (("memory", "--bytes", "1MiB"), "--bytes applies to none"),

@@ -35,6 +35,8 @@ def test_affinity_narrows_what_is_usable():
         ("cpu.count==1,cpu.threads>100000", 1),
         ("cpu.name!=*", 1),
         ("cpu:3.cores>=1", 1),
+        ("cpu.limits.cpu_quota>0,cpu.limits.memory_bytes>1MiB", 0),
+        ("cpu.memory>=64", 2),
         ("cpu.count", 2),
         ("cpu.corez>=1", 2),
         ("cpu.cores>=many", 2),

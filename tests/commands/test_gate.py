@@ -135,6 +135,44 @@ def test_a_fault_is_a_row_and_the_next_probe_runs():
     ]
 
 
+@pytest.mark.parametrize("gate", [(), ("--health",), ("--health", "--inconclusive", "pass")])
+def test_a_broken_compiler_is_not_a_verdict_on_the_hardware(gate):
+    code, report = with_fault("import sys; sys.modules['llvmlite.binding'] = None", *gate)
+    assert code == 4
+    assert "llvmlite" in json.dumps(report)
+
+
+def test_a_suspended_job_has_not_hung():
+    fault = """
+    import signal, subprocess
+    os.setsid()
+    def verify(self):
+        wake = f"sleep 4; kill -CONT -{os.getpgrp()}"
+        subprocess.Popen(["sh", "-c", wake], start_new_session=True)
+        os.killpg(0, signal.SIGSTOP)
+        time.sleep(1)
+    compute.ComputeWorkload.verify = verify
+    """
+    code, report = with_fault(fault, "compute-direct", "--dtype", "f32", "--timeout", "4s")
+    assert (code, report["results"][0]["cause"]) == (3, "out-of-time")
+
+
+def test_sigterm_keeps_the_finished_results():
+    fault = (
+        "compute.ComputeWorkload.verify = lambda self: (os.kill(os.getppid(), 15), time.sleep(9))"
+    )
+    code, report = with_fault(fault, "clock", "compute-direct")
+    assert (code, [result["id"] for result in report["results"]]) == (130, ["clock"])
+
+
+def test_b1_a_gate_needs_every_type_that_was_named():
+    both = (*QUICK, "compute-direct", "--dtype", "f32,bool")
+    assert nkctl_json(*both)["unanswered"] == []
+    _, report = with_fault("", *both[len(QUICK) :], "--health", "--threads", "1")
+    assert report["unanswered"] == ["bool"]
+    assert report["verdict"] != "pass"
+
+
 def test_a_bug_in_the_child_is_not_a_verdict():
     code, report = with_fault("compute.ComputeWorkload.run = lambda self, passes: 1 / 0")
     assert (code, report["error"]["kind"]) == (4, "internal")
@@ -147,7 +185,7 @@ def test_too_short_a_time_limit_is_inconclusive_and_not_a_failure():
 
 def test_b8_busy_cpus_are_named_and_fail_nothing(tmp_path):
     rules = save(
-        tmp_path / "r.yaml", "rules: [{probe: compute-direct, dtype: f32, min: 900 TFLOP/s}]"
+        tmp_path / "r.yaml", "rules: [{probe: compute-direct, dtype: i32, min: 900 TOP/s}]"
     )
     spin = "import os; os.sched_setaffinity(0, [{}])\nwhile True: pass"
     cpu = min(os.sched_getaffinity(0))

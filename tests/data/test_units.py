@@ -4,7 +4,14 @@ from hypothesis import strategies as st
 
 from nkctl.data.dtypes import ELEMENT_TYPES, dtype_name, numpy_dtype
 from nkctl.data.errors import UsageError
-from nkctl.data.units import format_bytes, format_rate, format_seconds, parse_bytes, parse_quantity
+from nkctl.data.units import (
+    format_bytes,
+    format_rate,
+    format_seconds,
+    parse_bytes,
+    parse_quantity,
+    parse_sizes,
+)
 
 EVERY_UNIT = ("B", "B/s", "op/s", "s", "%")
 
@@ -53,6 +60,13 @@ def test_any_text_is_a_finite_quantity_or_a_usage_error(text):
         assert repr(text) in str(error)
     else:
         assert 0 <= value < 1e200
+
+
+def test_a_list_of_sizes():
+    assert parse_sizes(["4096,8192", "1KiB, 2KiB"]) == [4096, 8192, 1024, 2048]
+    for text in ("1,024KiB", "1,5 GB"):
+        with pytest.raises(UsageError, match="ambiguous"):
+            parse_sizes([text])
 
 
 def test_figures_have_three_digits():

@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pytest
 
-from nkctl import ComputeCmmaConfig, MemoryAccess, MemoryCurve, ThroughputMode
+from nkctl import ComputeCmmaConfig, MemoryAccess, MemoryCurve, Result, ThroughputMode
 
 MIB = 2**20
 FORMS = [
@@ -79,6 +79,15 @@ def test_a_curve_interpolates_within_octaves_and_clamps_at_its_ends():
     curve = MemoryCurve([(4 * MIB, 30.0), (2 * MIB, 10.0), (16 * MIB, 50.0)])
     sizes = (0, 2 * MIB, 3 * MIB, 4 * MIB, 8 * MIB, 2**60)
     assert [curve.rate_at(size) for size in sizes] == [10, 10, 20, 30, 40, 50]
+
+
+def test_a_curve_refuses_mixed_results_and_sizes_that_are_no_numbers():
+    fields = {"id": "", "device": "cpu:0", "probe": "", "status": "ok", "unit": "B/s"}
+    with pytest.raises(ValueError, match="one access"):
+        MemoryCurve(Result(**fields, access=access) for access in ("read", "write"))
+    for size in (math.nan, "1MiB", -1):
+        with pytest.raises(ValueError, match="must be a number"):
+            MemoryCurve([(8, 1.0)]).rate_at(size)
 
 
 def test_a_curve_drops_points_that_say_nothing():

@@ -36,6 +36,16 @@ def test_one_slow_wake_up_does_not_leave_the_samples_too_short():
     assert spread.median == pytest.approx(1e-8, rel=0.01)
 
 
+@pytest.mark.parametrize("seed", range(20))
+def test_stalls_through_the_whole_warm_up_do_not_become_the_figure(seed):
+    noise, stalls = random.Random(seed), iter([0.024] * 8)
+
+    def run(passes):
+        return passes * 3e-6 + next(stalls, 0.024 * (noise.random() < 0.4))
+
+    assert sample(run, THOROUGH).median < 5 * 3e-6
+
+
 def test_a_noisy_kernel_stops_unsettled_and_keeps_its_spread():
     noise = random.Random(1)
     spread = sample(lambda passes: passes * noise.uniform(1e-6, 3e-6), THOROUGH)

@@ -29,7 +29,8 @@ class Call(NamedTuple):
 
 
 class Timing(NamedTuple):
-    # From the first thread's start to the last one's end.
+    # From the first thread's start to the last one's end, but no more than if they took turns: a
+    # thread that lost its CPU at the barrier starts late, and that gap is not the kernel's time.
     seconds: float
     # Each thread's own time for its call, and for the call after it, if there was one.
     each: list[float]
@@ -151,7 +152,7 @@ class Team:
         pairs = np.array(self._stamps[: len(calls)]).reshape(-1, 3, 2)
         starts, ends, after = (pairs[:, :, 0] * 10**9 + pairs[:, :, 1]).T
         return Timing(
-            float(ends.max() - starts.min()) * self._tick,
+            float(min(ends.max() - starts.min(), (ends - starts).sum())) * self._tick,
             ((ends - starts) * self._tick).tolist(),
             ((after - ends) * self._tick).tolist(),
         )

@@ -71,8 +71,12 @@ class Pool:
             del held
             if not stays:
                 del self._buffers[side]
-        for side in sides:
-            if side not in self._buffers:
+        for side in (side for side in sides if side not in self._buffers):
+            try:
+                self._allocate(team, side, sizes)
+            except NoMemoryError:
+                # A limit on address space shows only now, and the other side may be in the way.
+                self._buffers = {kept: own for kept, own in self._buffers.items() if kept in sides}
                 self._allocate(team, side, sizes)
         return {
             side: [self._buffers[side][member][: size // 8] for member, size in enumerate(sizes)]

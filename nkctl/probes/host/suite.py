@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import cached_property
+from numbers import Integral
 from typing import Any
 
 from nkctl.backends.contract import Device
@@ -35,7 +36,7 @@ def _choose_processors(machine: Machine, threads: int | None) -> list[Processor]
     if threads is None:
         return machine.usable_cores()
     allowed = machine.allowed()
-    if not isinstance(threads, int) or not 1 <= threads <= len(allowed):
+    if not isinstance(threads, Integral) or not 1 <= threads <= len(allowed):
         raise UsageError(
             f"threads must be from 1 to {len(allowed)}, the CPUs that this process may run on, "
             f"not {threads!r}"
