@@ -1,17 +1,29 @@
 import os
+from importlib.util import find_spec
 
 import pytest
-from hypothesis import HealthCheck, settings
 
-settings.register_profile(
-    "seeded",
-    derandomize=True,
-    database=None,
-    deadline=None,
-    max_examples=100,
-    suppress_health_check=[HealthCheck.too_slow],
-)
-settings.load_profile("seeded")
+# `pytest -m gpu` needs no test tool but pytest.
+if find_spec("hypothesis"):
+    from hypothesis import HealthCheck, settings
+
+    settings.register_profile(
+        "seeded",
+        derandomize=True,
+        database=None,
+        deadline=None,
+        max_examples=100,
+        suppress_health_check=[HealthCheck.too_slow],
+    )
+    settings.load_profile("seeded")
+
+
+def pytest_ignore_collect(collection_path, config):
+    """`-m gpu` does not import the other tests, whose tools a GPU machine may lack."""
+    wanted = config.rootpath / "tests/backends/cuda/test_on_gpu.py"
+    if config.option.markexpr == "gpu" and not wanted.is_relative_to(collection_path):
+        return True
+    return None
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -32,6 +32,14 @@ class Selection(NamedTuple):
     def warnings(self) -> list[str]:
         return [warning for asked in self.surveys for warning in asked.warnings]
 
+    @property
+    def unusable(self) -> list[dict[str, Any]]:
+        return [
+            {"backend": asked.name, **each._asdict()}
+            for asked in self.surveys
+            for each in asked.unusable
+        ]
+
 
 def _detector(backend: str) -> Detector:
     return cast(Detector, import_module(f"nkctl.backends.{backend}.detect"))

@@ -38,6 +38,8 @@ class Unusable(NamedTuple):
     reason: str
     uuid: str | None = None
     pci_address: str | None = None
+    # It hangs, is lost or has a broken driver, and is not merely hidden or short of an extra.
+    faulty: bool = False
 
 
 class Survey(NamedTuple):

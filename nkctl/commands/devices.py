@@ -46,11 +46,7 @@ def devices(device_names: tuple[str, ...], requirement_texts: tuple[str, ...]) -
     ]
     body: dict[str, Any] = {
         "devices": entries,
-        "unusable": [
-            {"backend": asked.name, **each._asdict()}
-            for asked in selection.surveys
-            for each in asked.unusable
-        ],
+        "unusable": selection.unusable,
         "backends": [asked.to_json() for asked in selection.surveys],
     }
     if not requirements:

@@ -33,6 +33,8 @@ class Kernel:
 
     # The most threads in one group of this kernel, where the device has a limit.
     largest_group: int | None = None
+    # How many of the probes' groups a compute unit holds at once, where the driver says.
+    resident_groups: int | None = None
     # The host threads that run it and the tier that it was built for, where those apply.
     threads: int | None = None
     capability: str | None = None

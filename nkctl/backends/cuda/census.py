@@ -152,7 +152,9 @@ def _ask_nvml(asker: _Asker) -> tuple[dict[str, nvml.Identity], list[tuple[int, 
 
 def _joined(gpu: Gpu, identities: dict[str, nvml.Identity], lost: list[tuple[int, str]]) -> Gpu:
     """Takes the GPU's entry out of `identities` or `lost`, which are left with the other cards."""
-    if gpu.properties and gpu.properties.uuid in identities:
+    if gpu.properties is None:
+        return gpu
+    if gpu.properties.uuid in identities:
         return gpu._replace(identity=identities.pop(gpu.properties.uuid))
     # A card that does not answer gives no UUID, so it is known only by being missing.
     if lost:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from nkctl.data.errors import UnavailableError
@@ -59,9 +59,8 @@ def _ask(function: str, *arguments: Any) -> Any:
         return getattr(api, f"nvml{function}")(*arguments)
     except UnicodeDecodeError:
         return None
-    except (api.NVMLError, api.NVMLLibraryMismatchError) as error:
-        lost = (api.NVML_ERROR_GPU_IS_LOST, api.NVML_ERROR_RESET_REQUIRED)
-        if getattr(error, "value", None) in lost:
+    except api.NVMLError as error:
+        if error.value in (api.NVML_ERROR_GPU_IS_LOST, api.NVML_ERROR_RESET_REQUIRED):
             raise CardLostError(f"NVML says: {error}") from None
         return None
 
@@ -111,6 +110,10 @@ def _watts(milliwatts: int | None) -> float | None:
     return None if milliwatts is None else milliwatts / 1000
 
 
+def _named(mask: int | None, names: dict[int, str]) -> tuple[str, ...] | None:
+    return None if mask is None else tuple(name for bit, name in names.items() if bit & mask)
+
+
 class Reader:
     """One device's state. A slice has its own memory and processes, and its card's sensors."""
 
@@ -129,12 +132,12 @@ class Reader:
     def max_clock_hz(self) -> int | None:
         return self._hertz("MaxClockInfo", _api().NVML_CLOCK_SM)
 
-    def _reasons(self) -> Callable[[dict[int, str]], tuple[str, ...] | None]:
-        mask = self._of_card("CurrentClocksEventReasons")
+    def _reasons(self) -> int | None:
+        mask: int | None = self._of_card("CurrentClocksEventReasons")
         if mask is None:
             # Its name before driver 535.
             mask = self._of_card("CurrentClocksThrottleReasons")
-        return lambda names: None if mask is None else tuple(names[b] for b in names if b & mask)
+        return mask
 
     def _ecc_errors(self, kind: int) -> int | None:
         """Since the driver was loaded. The lifetime's count would condemn a card for ever."""
@@ -142,7 +145,7 @@ class Reader:
         return errors
 
     def _processes(self) -> Any:
-        return _ask("DeviceGetComputeRunningProcesses", self._own)
+        return _ask("DeviceGetComputeRunningProcesses_v3", self._own)
 
     def sensors(self, holds_context: bool = False) -> dict[str, Any]:
         """The fields of `Sensors`."""
@@ -154,8 +157,8 @@ class Reader:
         return {
             "busy_share": rates and rates.gpu / 100,
             "other_processes": None if processes is None else max(0, len(processes) - ours),
-            "throttling": reasons(_TROUBLE),
-            "limited_by": reasons(_USUAL),
+            "throttling": _named(reasons, _TROUBLE),
+            "limited_by": _named(reasons, _USUAL),
             "ecc_corrected": self._ecc_errors(api.NVML_MEMORY_ERROR_TYPE_CORRECTED),
             "ecc_uncorrected": self._ecc_errors(api.NVML_MEMORY_ERROR_TYPE_UNCORRECTED),
             "pcie_width": self._of_card("CurrPcieLinkWidth"),

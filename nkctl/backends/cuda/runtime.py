@@ -22,7 +22,7 @@ from nkctl.backends.contract.grid import (
     Sensors,
 )
 from nkctl.backends.cpu.machine import read_machine
-from nkctl.backends.cuda import detect, libcuda, nvml, software
+from nkctl.backends.cuda import compiler, detect, libcuda, nvml
 from nkctl.backends.cuda.chips import Chip
 from nkctl.backends.cuda.context import Context, DeviceMemory, PinnedMemory, runtime
 from nkctl.backends.cuda.dialect import CudaDialect
@@ -109,6 +109,13 @@ class CudaDevice(GridDevice):
 
     def _allocate(self, nbytes: int) -> DeviceMemory:
         release_orphans()
+        with contextlib.suppress(MemoryError):
+            return DeviceMemory(self.context, nbytes)
+        # Freed buffers stay until their streams are next waited for.
+        for stream in list(self.driver._streams.values()):
+            if stream.device is self:
+                stream.sync_with_host()
+        release_orphans()
         return DeviceMemory(self.context, nbytes)
 
     def _allocate_pinned(self, nbytes: int) -> Bytes:
@@ -179,7 +186,7 @@ class CudaDriver(Driver):
 
     def __init__(self) -> None:
         super().__init__()
-        software.choose_compiler(detect.census().driver)
+        compiler.limit_to(detect.census().driver[0])
         self._devices = [CudaDevice(self, info) for info in registry.survey(self.name).devices]
 
     def get_devices(self) -> list[Device]:

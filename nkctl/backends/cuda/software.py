@@ -53,13 +53,9 @@ def why_no_runtime(driver: tuple[int, int]) -> str | None:
     return None
 
 
-def choose_compiler(driver: tuple[int, int]) -> None:
-    compiler.limit_to(driver[0])
-
-
 def why_no_kernels(chip: Chip, driver: tuple[int, int]) -> str | None:
     """It loads NVRTC, which takes a while."""
-    choose_compiler(driver)
+    compiler.limit_to(driver[0])
     try:
         known = compiler.architectures()
     except UnavailableError:

@@ -157,13 +157,12 @@ def matrix_instructions(chip: Chip, enabled: Capability) -> list[MatrixInstructi
 
 
 def _warp_units(chip: Chip, enabled: Capability) -> list[MatrixInstruction]:
-    units = []
-    if chip.number >= 75:
-        units += [_mma("f16", sums, (16, 8, 8), Capability.CUDA) for sums in _SUMS["f16"]]
-        units.append(_mma("i8", "i32", (8, 8, 16), Capability.CUDA))
+    if chip.number < 75:
+        return []
     if Capability.AMPERE not in enabled:
-        return units
-    units.append(_mma("f64", "f64", (8, 8, 4), Capability.AMPERE))
+        halves = [_mma("f16", sums, (16, 8, 8), Capability.CUDA) for sums in _SUMS["f16"]]
+        return [*halves, _mma("i8", "i32", (8, 8, 16), Capability.CUDA)]
+    units = [_mma("f64", "f64", (8, 8, 4), Capability.AMPERE)]
     # Elsewhere an fp8 mma.sync is made of f16 ones, which the compiler lifts out of the loop.
     fp8_bit = enabled & (Capability.BLACKWELL if chip.number >= 120 else Capability.ADA)
     for dtype, accumulators in _SUMS.items():
@@ -174,6 +173,8 @@ def _warp_units(chip: Chip, enabled: Capability) -> list[MatrixInstruction]:
 
 
 def _caveat(chip: Chip, unit: MatrixInstruction) -> str | None:
+    if unit.capability == Capability.CUDA and Capability.AMPERE in chip.capabilities:
+        return "Turing's tile cannot reach this chip's peak, which needs AMPERE"
     if unit.dtype == "f64":
         if chip.number == 90:
             return "this tile cannot reach Hopper's peak, which needs 16x8x16"

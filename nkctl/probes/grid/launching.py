@@ -39,7 +39,8 @@ def grid_for(
     if limits.threads_take_turns:
         groups, size = limits.compute_units * (_GROUPS_A_UNIT if shared_out else 1), 1
     else:
-        groups = limits.compute_units * _GROUPS_A_UNIT
+        # More would run as a second wave, which leaves the device part empty.
+        groups = limits.compute_units * (kernel.resident_groups or _GROUPS_A_UNIT)
         size = min(GROUP_SIZE, kernel.largest_group or limits.largest_group)
     if most_workers is not None:
         groups = max(1, min(groups, most_workers // size))

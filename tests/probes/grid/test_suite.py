@@ -164,11 +164,13 @@ def test_a_grid_fills_a_gpu_and_shrinks_with_the_work():
         limits = GridLimits(132, 1024, 80 * 2**30, 20 * 2**30, 50 * MiB, False)
 
     class Kernel:
-        largest_group = 1024
+        largest_group, resident_groups = 1024, None
 
     assert grid_for(Gpu, Kernel) == Grid(1056, 256)
     assert grid_for(Gpu, Kernel, 1000) == Grid(3, 256)
     assert grid_for(Gpu, Kernel, 0) == Grid(1, 256)
+    Kernel.resident_groups = 6
+    assert grid_for(Gpu, Kernel) == Grid(792, 256)
     Kernel.largest_group = 64
     assert grid_for(Gpu, Kernel).group_size == 64
 
