@@ -50,13 +50,13 @@ def census() -> Census:
                 gpus.append(Gpu(asker.ask(loader.describe, ordinal)))
             except UnavailableError as error:
                 gpus.append(Gpu(dict.fromkeys(loader.FIELDS), str(error)))
-    return Census(gpus, None if gpus else _why_not_offered())
+    return Census(gpus, None if gpus else _why_not_offered("HIP finds no GPU"))
 
 
-def _why_not_offered() -> str:
+def _why_not_offered(finding: str) -> str:
     if setting := system.visibility_setting():
         return f"hidden by {setting}"
-    return "HIP finds no GPU that this ROCm supports and this process may open"
+    return f"{finding}: this ROCm may not support the chip, or /dev/dri may be closed to this user"
 
 
 def survey() -> Survey:
@@ -84,7 +84,7 @@ def _not_offered(found: Census) -> tuple[Unusable, ...]:
     if None in addresses:
         return ()
     offered = set(map(system.card_address, addresses))
-    reason = found.reason or _why_not_offered()
+    reason = found.reason or _why_not_offered("HIP does not offer it")
     return tuple(
         Unusable(system.card_name(address), reason, None, address, found.faulty)
         for address in pci.gpu_addresses(system.PCI_VENDOR)
