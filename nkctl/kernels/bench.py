@@ -52,7 +52,7 @@ def bench_kernel(job: Job, least_fraction: float | None, quick: bool) -> Report:
 def _doubts(roofline: dict[str, Any]) -> list[str]:
     if roofline["fraction"] is None:
         return []
-    if roofline["bound"] != "launch" and roofline["fraction"] > _BELIEVABLE:
+    if roofline["fraction"] > _BELIEVABLE:
         key = "bytes" if roofline["bound"] == "memory" else "flops"
         return [
             f"the kernel beats the {roofline['bound']} ceiling: either it does less work than was "

@@ -27,7 +27,14 @@ from nkctl.files.text import read_text
 from nkctl.kernels.call import Call, KernelConfig, Layout, check_grid, check_group
 from nkctl.kernels.expectation import Expectation, parse_expectation
 from nkctl.kernels.sizes import Sizes
-from nkctl.lowering.signature import Body, Origin, TemplateValue, check_name, metal_type
+from nkctl.lowering.signature import (
+    METAL_TYPES,
+    Body,
+    Origin,
+    TemplateValue,
+    check_name,
+    metal_type,
+)
 
 EXTENTS = ("grid", "threadgroup")
 
@@ -110,8 +117,13 @@ def _template_value(node: Node) -> TemplateValue:
         return node.boolean()
     if not text[:1].isalpha():
         return node.integer()
-    with node.blame():
+    try:
         return dtype_name({"float": "f32", "bfloat": "bf16"}.get(text, text.removesuffix("_t")))
+    except UsageError:
+        raise node.error(
+            f"{node.name} must be an integer, true, false or a type, not {text!r}. "
+            f"{suggestion(text, METAL_TYPES)}"
+        ) from None
 
 
 def _kind(value: object) -> str:

@@ -104,7 +104,8 @@ def measure_roofline(
     floors = {
         "memory": _memory_seconds(list(parts.values()), memory),
         "compute": work.flops / peak if work.flops and peak else None,
-        "launch": launch.value,
+        # An empty launch can seem slower than the kernel's own only by noise.
+        "launch": launch.value and min(launch.value, seconds),
     }
     unmeasured = [each for each in (*memory, *([] if peak else compute), launch) if not each.value]
     warnings += [f"the ceiling {each.id} was not measured: {each.reason}" for each in unmeasured]

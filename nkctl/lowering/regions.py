@@ -93,6 +93,10 @@ class Regions:
                 self._items.append(_RECOUNT)
                 self.guard_the_rest()
 
+    def end_region_if_it_leaves(self) -> None:
+        if self._region and self._region.leaves:
+            self.end_region()
+
     def end_region_if_it_names(self, words: set[str]) -> None:
         if self._region and self._region.words & words:
             self.end_region()
@@ -156,8 +160,8 @@ class Regions:
         elif variable.spread == Spread.DERIVED:
             variable.initial, variable.needs = text, self.variables.used_in(initial)
         else:
-            if variable.spread == Spread.UNIFORM and self._region and self._region.leaves:
-                self.end_region()
+            if variable.spread == Spread.UNIFORM:
+                self.end_region_if_it_leaves()
             self.hoisted(f"const {variable.type} {variable.name} {text};")
 
     def define_counter(self, counter: Variable, initial: range) -> None:

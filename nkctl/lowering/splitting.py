@@ -237,6 +237,8 @@ class _Splitter:
                 out.line("else")
                 self.scope(otherwise)
             return
+        # The guard after such a region must not see those that are only sitting out this branch.
+        out.end_region_if_it_leaves()
         number, was_masked = self._enter(), out.masked
         out.wait_unless(branch.head, number)
         for index, child in enumerate(branch.children):

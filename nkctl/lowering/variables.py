@@ -121,28 +121,25 @@ class Variables:
         return [index for index in scope if code.word(index) == word and code.is_free_name(index)]
 
     def _is_address(self, span: range) -> bool:
+        """Whether an initial value takes an address, casts to a pointer or offsets one."""
         code = self.code
-        return (
-            any(
-                (code.word(index) == "*" and code.word(index + 1) in (")", ">"))
-                or (index in self.at and self.at[index].is_pointer and code.word(index + 1) != "[")
-                for index in span
-            )
-            or code.word(span.start + 1) == "&"
+        casts = any(code.word(i) == "*" and code.word(i + 1) in (")", ">") for i in span)
+        offsets = any(
+            self.at[i].is_pointer and code.word(i + 1) != "[" for i in span if i in self.at
         )
+        return casts or offsets or code.word(span.start + 1) == "&"
 
     def _is_unary(self, index: int) -> bool:
         """Whether the `*` or `&` here has no left operand. In doubt, after a cast, it has none."""
         code, before = self.code, index - 1
         if code.word(before) == ")":
             opener = code.partner[before]
-            is_call = code.kind(opener - 1) == "name" or opener - 1 in code.partner
-            is_call &= code.word(opener - 1) not in ("if", "for", "while", "else", ")", "(", "[")
-            inside = code.inside(opener)
-            has_value = any(
-                i in self.at or code.kind(i) == "number" for i in code.outermost(inside)
-            )
-            return not (is_call or has_value) or code.word(opener - 1) in ("if", "for", "while")
+            if code.word(opener - 1) in ("if", "for", "while"):
+                return True
+            is_call = code.kind(opener - 1) == "name" and code.word(opener - 1) != "else"
+            is_call |= code.word(opener - 1) == ">" and opener - 1 in code.partner
+            inside = code.outermost(code.inside(opener))
+            return not (is_call or any(i in self.at or code.kind(i) == "number" for i in inside))
         is_operand = code.kind(before) in ("name", "number") or code.word(before) == "]"
         return not is_operand or code.word(before) == "else"
 
@@ -154,6 +151,10 @@ class Variables:
             after = code.past(after)
         if is_pointer and code.word(after) in ("[", "->"):
             return False
+        # A struct's member may be an array, and a function may return its reference parameter.
+        is_member = code.word(after) == "." and code.word(after + 1) in self.program.members
+        if is_member or self._is_given_to_writer(index, after):
+            return True
         while code.word(index - 1) == "(":
             index -= 1
         return code.word(index - 1) == "&" and self._is_unary(index - 1)
@@ -171,13 +172,17 @@ class Variables:
             return True
         if before == "&" and self._is_unary(index - 1):
             return True
-        if before in ("(", ",") and code.word(after) in (",", ")"):
-            opener = code.enclosing(index) or 0
-            callee = (
-                code.partner.get(opener - 1, opener) if code.word(opener - 1) == ">" else opener
-            )
-            return code.word(callee - 1) in self._writers
-        return False
+        return self._is_given_to_writer(index, after)
+
+    def _is_given_to_writer(self, index: int, after: int) -> bool:
+        """Whether the tokens up to `after` are a whole argument of a call that may change it."""
+        code = self.code
+        if code.word(index - 1) not in ("(", ",") or code.word(after) not in (",", ")"):
+            return False
+        opener = code.enclosing(index) or 0
+        if code.word(opener - 1) in (">", ">>"):
+            opener = code.partner.get(opener - 1, opener)
+        return code.word(opener - 1) in self._writers
 
     def spread_of(self, span: range, skip_equals: bool = False) -> Spread:
         code = self.code

@@ -33,9 +33,8 @@ def test_examples_match_numpy_in_a_fast_form(name, dtype):
 @pytest.mark.parametrize(
     ("target", "store"), [("sm_90a", r"STG|RED"), ("gfx942", "global_(store|atomic)")]
 )
-@pytest.mark.parametrize(
-    ("name", "dtype"), [*((name, "bf16") for name in METAL), ("softmax", "f16")]
-)
+@pytest.mark.parametrize("dtype", ["f32", "bf16"])
+@pytest.mark.parametrize("name", METAL)
 def test_examples_compile_for_gpus(name, dtype, target, store):
     instance = job_for(name, T=dtype).kernel_file().call.instance()
     assert re.search(store, text_for(instance, target, "asm"))

@@ -165,7 +165,8 @@ source = '''
     if (t % 32 == 0) atomic_fetch_add_explicit(&out[200], sum, memory_order_relaxed);
     sums[t / 32] = sum;
     threadgroup_barrier(mem_flags::mem_threadgroup);
-    atomic_store_explicit(&out[thread_position_in_grid.x], half(kept) + sums[0], memory_order_relaxed);
+    float result = half(kept) + sums[0];
+    atomic_store_explicit(&out[thread_position_in_grid.x], result, memory_order_relaxed);
 '''
 x = np.arange(200, dtype="f4")
 for hiding in ("", "#define ONLY_FIBERS_SEE_PAST_THIS\\n"):

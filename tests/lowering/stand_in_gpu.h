@@ -66,14 +66,16 @@ static void run_block(unsigned count) {
       threadIdx = {current % blockDim.x, current / blockDim.x % blockDim.y,
                    current / blockDim.x / blockDim.y};
       if (threads[current].state == ready) swapcontext(&scheduler, &threads[current].context);
-      active[current / WAVE] |= (unsigned long)(threads[current].state == exchanging) << current % WAVE;
+      active[current / WAVE] |=
+          (unsigned long)(threads[current].state == exchanging) << current % WAVE;
       ++in_state[threads[current].state];
     }
     if (in_state[done] == count) return;
     for (unsigned i = 0; i < count; ++i) {
       threads[i].published = threads[i].offered;
       threads[i].active = active[i / WAVE];
-      if (threads[i].state == (in_state[exchanging] ? exchanging : at_barrier)) threads[i].state = ready;
+      if (threads[i].state == (in_state[exchanging] ? exchanging : at_barrier))
+        threads[i].state = ready;
     }
   }
 }
@@ -93,7 +95,9 @@ extern "C" __attribute__((visibility("default"))) void launch(void** given, cons
 #define __align__(bytes)
 static unsigned __activemask() { return ballot(); }
 static unsigned __ballot_sync(unsigned, bool) { return ballot(); }
-static unsigned __shfl_sync(unsigned, unsigned word, unsigned source) { return shuffle(word, source); }
+static unsigned __shfl_sync(unsigned, unsigned word, unsigned source) {
+  return shuffle(word, source);
+}
 static void __syncwarp(unsigned) { ballot(); }
 static void __syncthreads() { pause(at_barrier); }
 // Declared only: these tests use none of them.
@@ -122,7 +126,9 @@ static unsigned amdgcn_mbcnt_hi(unsigned, unsigned base) {
   return base + (current % WAVE < 32 ? 0 : current % WAVE - 32);
 }
 static unsigned long amdgcn_ballot_w64(bool) { return ballot(); }
-static unsigned amdgcn_ds_bpermute(unsigned address, unsigned word) { return shuffle(word, address / 4); }
+static unsigned amdgcn_ds_bpermute(unsigned address, unsigned word) {
+  return shuffle(word, address / 4);
+}
 static void amdgcn_fence(int, const char*) {}
 static void amdgcn_wave_barrier() { ballot(); }
 static void amdgcn_s_barrier() { pause(at_barrier); }

@@ -19,7 +19,8 @@ using namespace metal;
 constant float table[] = {1.5, 2.5};
 static constexpr constant half4 weights = half4(1, 2, 3, 4);
 struct Pair { float a, b; float xy() const thread { return a * b; } };
-template <typename T, int N> inline T total(const thread vec<T, N>& v) { return dot(v, vec<T, N>(1)); }
+template <typename T, int N>
+inline T total(const thread vec<T, N>& v) { return dot(v, vec<T, N>(1)); }
 inline void bump(thread int& n) { n++; }
 inline float first(threadgroup const float* p, constant float* q) { return p[0] + q[0]; }
 """
@@ -184,6 +185,8 @@ def test_maths_is_as_accurate_as_stated():
         ("threadgroup float t[2];\nout[0] = simd_sum(t);\n", "", "source:2: "),
         ("\nint a = 1; int a = simd_sum(2);", "", "source:2: redefinition of 'a'"),
         ("if (true) {\nout[0] = 1;", "", "source:1: this '{' has no partner"),
+        ("half a, b; (out[0] ? a : b) = a;", "", "source:1: no viable overloaded '='"),
+        ("float4 v; v.xy[0] = 1;", "", "source:1: cannot assign"),
         ("double d;", "", "source:1: Metal has no double"),
         ("float4x4 m;", "", "'float4x4' is not supported: nkctl lacks matrix types"),
         ("texture2d<float> t;", "", "nkctl lacks textures"),

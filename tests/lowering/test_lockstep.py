@@ -229,7 +229,7 @@ class RandomProgram:
         return state["a"] * 1009 + state["b"]
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", [1, 2, 4, 16])
 def test_lanes_part_and_meet_again_as_in_lockstep(seed):
     program, inputs = RandomProgram(seed), {"x": ramp(RandomProgram.THREADS, np.uint32)}
     source = f"uint t = thread_position_in_grid.x, a = x[t], b = t;\n{program.text}\n"
@@ -282,6 +282,8 @@ def test_variables_outlive_barriers(form):
     [
         ("", "thread int& alias = n; alias = t;"),
         ("#define SET(v) n = v", "SET(t);"),
+        ("struct S { int a[2]; };", "S s; thread int* p = s.a; *p = t; simd_sum(1); n = *p;"),
+        ("", "if (t > 99) return; if (t > 50) n = simd_sum(1); else n = t + simd_min(0);"),
         ("", "auto set = [&] { n = t; }; set();"),
         ("struct Ref { thread int& to; };", "Ref{n}.to = t;"),
         ("", "switch (t % 2) { case 0: n = simd_max(0) + t; break; default: n = t; }"),

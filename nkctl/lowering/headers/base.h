@@ -37,7 +37,8 @@ using false_type = bool_constant<false>;
 
 template <bool Condition, class T = void> struct enable_if {};
 template <class T> struct enable_if<true, T> { using type = T; };
-template <bool Condition, class T = void> using enable_if_t = typename enable_if<Condition, T>::type;
+template <bool Condition, class T = void> using enable_if_t =
+    typename enable_if<Condition, T>::type;
 
 template <bool Condition, class A, class B> struct conditional { using type = A; };
 template <class A, class B> struct conditional<false, A, B> { using type = B; };

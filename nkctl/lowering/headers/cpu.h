@@ -69,7 +69,8 @@ struct Arena {
   }
 
   template <class T> NK_INLINE T& shared(uint id) {
-    static_assert(sizeof(T) <= 1 << 20, "this threadgroup variable is over 1 MiB; Metal has 32 KiB");
+    static_assert(sizeof(T) <= 1 << 20,
+        "this threadgroup variable is over 1 MiB; Metal has 32 KiB");
     return *static_cast<T*>(room(id, sizeof(T)));
   }
 };

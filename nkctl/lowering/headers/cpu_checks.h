@@ -81,7 +81,8 @@ NK_UNCHECKED static bool check_bounds(const Core& core, ulong address, ulong siz
 NK_UNCHECKED static void accessed(const void* place, ulong size, bool is_write) {
   Core* const core = checked_core;
   const ulong address = ulong(place), inside = address - ulong(core);
-  const bool is_private = inside < arenas_start || (inside >= scratch_bytes / 2 && inside < scratch_bytes);
+  const bool is_private =
+      inside < arenas_start || (inside >= scratch_bytes / 2 && inside < scratch_bytes);
   if (!core || is_private || !core->current || !size) return;
   if (check_bounds(*core, address, size, is_write) && is_write && core->launch->checks->interleaved)
     NK_YIELD(*core, State::ready);
@@ -167,7 +168,8 @@ NK_HOOK void __ubsan_handle_out_of_bounds(void* description, void* index) {
   };
   const Description& at = *static_cast<const Description*>(description);
   const int spare = 64 - (1 << (at.index->width_and_sign >> 1));
-  const long offset = at.index->width_and_sign & 1 ? long(ulong(index) << spare) >> spare : long(index);
+  const long offset =
+      at.index->width_and_sign & 1 ? long(ulong(index) << spare) >> spare : long(index);
   nk::report({nk::Finding::in_array, 0, 0, at.line, offset, 0, {}, at.file, at.array->name});
 }
 
@@ -177,7 +179,8 @@ NK_EXPORT void nk_run(const nk::Launch* launch, ulong first, ulong last, void* s
   const nk::Order order = {bool(checks.reversed), bool(checks.runs_ahead)};
   core.launch = launch;
   core.current = nullptr;
-  for (uint slot = 0; slot < 2; ++slot) core.groups[slot].arena.reset(scratch, slot, nk::checked_gap);
+  for (uint slot = 0; slot < 2; ++slot)
+    core.groups[slot].arena.reset(scratch, slot, nk::checked_gap);
   nk::checked_core = &core;
   for (ulong next = first; next < last && !checks.finding.kind;) {
     const uint together = checks.interleaved && next + 1 < last ? 2 : 1;

@@ -196,7 +196,8 @@ static bool step_group(Core& core, Resident& group, Order order) {
   for (uint i = 0; i < simdgroups; ++i) {
     const uint first = (order.reversed ? simdgroups - 1 - i : i) * simd_width;
     bool goes_on;
-    do goes_on = step_simdgroup(core, group.fibers + first, smaller(simd_width, count - first), order);
+    do goes_on =
+        step_simdgroup(core, group.fibers + first, smaller(simd_width, count - first), order);
     while (goes_on && order.runs_ahead);
     more |= goes_on;
   }

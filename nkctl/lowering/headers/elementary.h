@@ -36,11 +36,15 @@ NK_INLINE float expm1_near_zero(float r) {
   return polynomial(r, 1 / 2., 1 / 6., 1 / 24., 1 / 120., 1 / 720., 1 / 5040.) * (r * r) + r;
 }
 
-NK_INLINE int rounded(float shifted) { return int(bit_cast<uint>(shifted) - bit_cast<uint>(rounder)); }
+NK_INLINE int rounded(float shifted) {
+  return int(bit_cast<uint>(shifted) - bit_cast<uint>(rounder));
+}
 NK_INLINE float power_of_two(int n) { return bit_cast<float>((uint(n) + 127) << 23); }
 
 // In two steps, so that a result near overflow or among the subnormals comes out right.
-NK_INLINE float scaled(float x, int n) { return x * power_of_two(n >> 1) * power_of_two(n - (n >> 1)); }
+NK_INLINE float scaled(float x, int n) {
+  return x * power_of_two(n >> 1) * power_of_two(n - (n >> 1));
+}
 
 // x - n ln 2, where the first product is exact.
 NK_INLINE float less_octaves(float x, float n) {
@@ -118,7 +122,9 @@ NK_INLINE double wide_log(double x) {
 }
 
 // Where f(x) rounds to x, and the formula would lose it to cancellation.
-NK_INLINE float unless_tiny(float x, double result) { return fabs(x) < 0x1p-12f ? x : float(result); }
+NK_INLINE float unless_tiny(float x, double result) {
+  return fabs(x) < 0x1p-12f ? x : float(result);
+}
 
 NK_INLINE float exp10(float x) { return wide_exp(x * ln10); }
 NK_INLINE float log10(float x) { return wide_log(x) * (1 / ln10); }
@@ -173,7 +179,9 @@ NK_INLINE double sine_of_turns(double t) {
                                      -1 / 39916800., 1 / 6227020800.);
   return bit_cast<double>(bit_cast<ulong>(sine) ^ (bit_cast<ulong>(shifted) << 63));
 }
-NK_INLINE double cosine_of_turns(double t) { return sine_of_turns(0.25 - __builtin_fabs(fraction(t))); }
+NK_INLINE double cosine_of_turns(double t) {
+  return sine_of_turns(0.25 - __builtin_fabs(fraction(t)));
+}
 
 NK_INLINE float sin(float x) { return unless_tiny(x, sine_of_turns(turns(x))); }
 NK_INLINE float cos(float x) { return cosine_of_turns(turns(x)); }

@@ -10,7 +10,8 @@ template <class T> using Real = As<conditional_t<is_real<Element<T>>, Element<T>
 template <class Out, class In, auto Function, class... A> NK_INLINE constexpr Out each(A... a) {
   if constexpr (is_vector<Out>) {
     Out result(0);
-    for (int i = 0; i < width<Out>; ++i) result.set(i, Element<Out>(Function(In(element(a, i))...)));
+    for (int i = 0; i < width<Out>; ++i)
+      result.set(i, Element<Out>(Function(In(element(a, i))...)));
     return result;
   } else {
     return Out(Function(In(a)...));
@@ -61,7 +62,9 @@ template <class T> NK_INLINE constexpr T abs(T x) {
 
 template <class T> constexpr int bits_in = 8 * sizeof(T);
 template <class T> NK_INLINE constexpr ulong bits_of(T x) { return Word<sizeof(T)>(x); }
-template <class T> NK_INLINE T absdiff(T a, T b) { return T(bits_of(max(a, b)) - bits_of(min(a, b))); }
+template <class T> NK_INLINE T absdiff(T a, T b) {
+  return T(bits_of(max(a, b)) - bits_of(min(a, b)));
+}
 template <class T> NK_INLINE T ones(T x) { return T(popcount(bits_of(x))); }
 template <class T> NK_INLINE T clz(T x) { return T(leading_zeros(bits_of(x)) - (64 - bits_in<T>)); }
 template <class T> NK_INLINE T ctz(T x) { return ones(T(~bits_of(x) & (bits_of(x) - 1))); }
@@ -164,7 +167,9 @@ NK_INLINE constexpr auto select(A if_false, B if_true, C condition) {
   }
 }
 
-template <class T> NK_INLINE auto ilogb(T x) { return nk::each<nk::As<int, T>, float, nk::ilogb>(x); }
+template <class T> NK_INLINE auto ilogb(T x) {
+  return nk::each<nk::As<int, T>, float, nk::ilogb>(x);
+}
 template <class T> NK_INLINE T frexp(T x, nk::As<int, T>& exponent) {
   exponent = select(0, ilogb(x) + 1, isfinite(x) && x != 0);
   return T(ldexp(nk::As<float, T>(x), nk::As<float, T>(-exponent)));

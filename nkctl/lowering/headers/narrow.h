@@ -78,6 +78,8 @@ template <class Format> struct narrow {
   ushort bits;
 
   narrow() = default;
+  // Not to a temporary: `(c ? a : b) = x` would otherwise compile, and change nothing.
+  narrow& operator=(const narrow&) & = default;
   template <class T, nk::If<nk::is_scalar<T>> = 0>
   NK_INLINE constexpr narrow(T value) : bits(Format::pack(float(value))) {}
   NK_INLINE constexpr operator float() const { return Format::unpack(bits); }

@@ -84,7 +84,8 @@ template <class T, int Columns = 8, int Rows = 8> struct simdgroup_matrix {
   }
   static NK_INLINE ulong offset(uint element, ulong stride, ulong2 origin, bool transpose) {
     const ulong across = column() + element, down = row();
-    return (origin.y + (transpose ? across : down)) * stride + origin.x + (transpose ? down : across);
+    return (origin.y + (transpose ? across : down)) * stride + origin.x
+        + (transpose ? down : across);
   }
 };
 using simdgroup_float8x8 = simdgroup_matrix<float>;

@@ -80,6 +80,8 @@ namespace metal {
 template <class T, int N, bool Packed>
 struct alignas(nk::vector_alignment(sizeof(T), N, Packed)) vec : nk::Elements<T, N> {
   vec() = default;
+  // Not to a temporary, such as a swizzle in parentheses, where it would change nothing.
+  vec& operator=(const vec&) & = default;
   template <class U, nk::If<nk::is_scalar<U>> = 0>
   NK_INLINE constexpr vec(U value) : nk::Elements<T, N>{} {
     for (int i = 0; i < N; ++i) set(i, T(value));
@@ -97,8 +99,8 @@ struct alignas(nk::vector_alignment(sizeof(T), N, Packed)) vec : nk::Elements<T,
 
   NK_INLINE constexpr T get(int i) const { return const_cast<vec&>(*this)[i]; }
   NK_INLINE constexpr void set(int i, T value) { (*this)[i] = value; }
-  NK_INLINE constexpr const T& operator[](int i) const { return const_cast<vec&>(*this)[i]; }
-  NK_INLINE constexpr T& operator[](int i) {
+  NK_INLINE constexpr const T& operator[](int i) const& { return const_cast<vec&>(*this)[i]; }
+  NK_INLINE constexpr T& operator[](int i) & {
     if (!__builtin_is_constant_evaluated()) return reinterpret_cast<T*>(this)[i];
     if constexpr (N > 3) { if (i == 3) return this->w; }
     if constexpr (N > 2) { if (i == 2) return this->z; }

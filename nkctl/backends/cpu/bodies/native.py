@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
@@ -75,10 +76,12 @@ class BodyKernel(CpuKernel):
         return call
 
 
+@functools.lru_cache
 def group_count(grid: Extent, group_size: Extent) -> int:
     return math.prod(-(-whole // part) for whole, part in zip(grid, group_size, strict=True))
 
 
+@functools.lru_cache
 def _long_runs(grid: Extent, workers: int) -> Extent:
     """Groups that suit a vectorised loop, for a body that cannot tell what its groups are."""
     share = math.prod(grid) // (workers * _RUNS_FOR_A_WORKER)
