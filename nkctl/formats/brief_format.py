@@ -86,7 +86,8 @@ def _contents(report: Report) -> str:
     if "outputs" in body:
         return f"{body['kernel']} ran, and nothing was checked"
     if "steps" in body:
-        return f"{len(body['steps'])} steps on {body['device']}: {format_seconds(body['seconds'])}"
+        device = body["devices"][0]["id"]
+        return f"{len(body['steps'])} steps on {device}: {format_seconds(body['seconds'])}"
     devices = [
         f"{d['id']} {' '.join(d['enabled']['names']) if report.kind == 'caps' else d['name']}"
         for d in body.get("devices", [])
