@@ -55,6 +55,8 @@ def _explain(bit: Capability, subject: Subject) -> Explanation:
     device = subject.device
     if bit in device.enabled:
         return Explanation("enabled", f"the driver reports it for {device.name}")
+    if device.problem:
+        return Explanation("refused", f"the device cannot be used: {device.problem}")
     if bit not in device.detected:
         return Explanation("absent", f"{device.name} is of a generation without it")
     if bit not in device.compiled:

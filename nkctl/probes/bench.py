@@ -12,6 +12,7 @@ from nkctl.backends import registry
 from nkctl.backends.isolation import ChildTimeoutError, seconds_left
 from nkctl.backends.survey import DeviceInfo
 from nkctl.capabilities.flag import mask_json
+from nkctl.capabilities.settings import disabled_capabilities
 from nkctl.data.errors import ExitCode
 from nkctl.data.names import split_list
 from nkctl.data.report import Report
@@ -78,7 +79,8 @@ class _Run:
 
     def _requests_for(self, info: DeviceInfo) -> list[Request]:
         order = self._order
-        chosen = not info.duplicate_of or is_named(order.device_names)
+        switched_off = not info.enabled and info.detected & disabled_capabilities()
+        chosen = not (info.duplicate_of or switched_off) or is_named(order.device_names)
         own = [order.request] if chosen and (order.request.probes or order.request.modes) else []
         return own + (self._judge.requests_for(info, chosen) if self._judge else [])
 

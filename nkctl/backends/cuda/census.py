@@ -1,26 +1,16 @@
-"""Asking the driver and NVML what there is, one question at a time, in a child with a deadline.
-
-A question that hangs or crashes costs its own answer, and the next one goes to a new child.
-"""
+"""What the driver and NVML say there is, joined by UUID. Both are asked in children."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
 from contextlib import closing
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from nkctl.backends.cuda import libcuda, nvml, software
 from nkctl.backends.cuda.libcuda import Properties
-from nkctl.backends.isolation import ChildDiedError, ChildTimeoutError, Proxy, safe_to_fork
+from nkctl.backends.cudalike.asker import Asker
 from nkctl.backends.survey import Unusable
-from nkctl.data.errors import NkctlError, UnavailableError
-
-T = TypeVar("T")
-
-# Starting a driver wakes every idle card, which takes a second or two for each.
-START_SECONDS = 30.0
-ANSWER_SECONDS = 10.0
+from nkctl.data.errors import UnavailableError
 
 
 class Gpu(NamedTuple):
@@ -42,42 +32,6 @@ class Census(NamedTuple):
     driver: tuple[int, int]
 
 
-class _Asker:
-    """Asks one library, which `start` starts."""
-
-    def __init__(self, library: str, start: Callable[[], int]) -> None:
-        self._library, self._start = library, start
-        self._proxy: Proxy | None = None
-
-    def count(self) -> int:
-        self.close()
-        self._proxy = Proxy(fork=safe_to_fork("cupy", "pynvml"))
-        try:
-            return self._call(self._start, timeout=START_SECONDS)
-        except NkctlError:
-            self.close()
-            raise
-
-    def ask(self, question: Callable[..., T], *arguments: Any) -> T:
-        if self._proxy is None:
-            self.count()
-        return self._call(question, *arguments, timeout=ANSWER_SECONDS)
-
-    def _call(self, function: Callable[..., T], *arguments: Any, timeout: float) -> T:
-        assert self._proxy is not None
-        try:
-            return self._proxy.call(function, *arguments, timeout=timeout)
-        except (ChildTimeoutError, ChildDiedError) as error:
-            self.close()
-            how = "hung" if isinstance(error, ChildTimeoutError) else "failed"
-            raise UnavailableError(f"{self._library} {how}: {error}") from None
-
-    def close(self) -> None:
-        if self._proxy is not None:
-            self._proxy.close()
-            self._proxy = None
-
-
 def take_census() -> Census:
     """The driver's library must be installed."""
     gpus: list[Gpu] = []
@@ -88,7 +42,7 @@ def take_census() -> Census:
         gpus = [] if reason else _ask_driver(driver)
     except UnavailableError as error:
         reason, faulty = str(error), True
-    with closing(_Asker("NVML", nvml.count)) as asker:
+    with closing(Asker("NVML", nvml.count)) as asker:
         identities, lost, warnings = _ask_nvml(asker)
     gpus = [_joined(gpu, identities, lost) for gpu in gpus]
     unusable = [
@@ -108,7 +62,7 @@ def take_census() -> Census:
 def read_states(gpus: list[Gpu]) -> list[dict[str, Any]]:
     """NVML's fields of each inventory. A card that hangs only now gets a `problem` among them."""
     states = [dict.fromkeys(nvml.INVENTORY_FIELDS) for _ in gpus]
-    with closing(_Asker("NVML", nvml.count)) as asker:
+    with closing(Asker("NVML", nvml.count)) as asker:
         for gpu, state in zip(gpus, states, strict=True):
             try:
                 if gpu.identity:
@@ -119,11 +73,11 @@ def read_states(gpus: list[Gpu]) -> list[dict[str, Any]]:
 
 
 def _ask_driver(driver: tuple[int, int]) -> list[Gpu]:
-    with closing(_Asker("the driver", libcuda.count)) as asker:
+    with closing(Asker("the driver", libcuda.count)) as asker:
         return [_ask_gpu(asker, ordinal, driver) for ordinal in range(asker.count())]
 
 
-def _ask_gpu(asker: _Asker, ordinal: int, driver: tuple[int, int]) -> Gpu:
+def _ask_gpu(asker: Asker, ordinal: int, driver: tuple[int, int]) -> Gpu:
     properties = None
     try:
         properties = asker.ask(libcuda.properties, ordinal)
@@ -134,7 +88,7 @@ def _ask_gpu(asker: _Asker, ordinal: int, driver: tuple[int, int]) -> Gpu:
         return Gpu(properties, problem=str(error))
 
 
-def _ask_nvml(asker: _Asker) -> tuple[dict[str, nvml.Identity], list[tuple[int, str]], list[str]]:
+def _ask_nvml(asker: Asker) -> tuple[dict[str, nvml.Identity], list[tuple[int, str]], list[str]]:
     """What answers, by bare UUID; the index and trouble of each card that does not; warnings."""
     try:
         count = asker.count()

@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import ctypes
 import re
-import struct
 from collections.abc import Sequence
 
-from nkctl.backends.contract import Argument, Buffer, Device, Extent, Kernel
+from nkctl.backends.contract import Argument, Device, Extent
 from nkctl.backends.contract.grid import GROUP_SIZE
 from nkctl.backends.cuda import compiler
-from nkctl.backends.cuda.context import Context, Owned, driver
+from nkctl.backends.cuda.context import driver
+from nkctl.backends.cudalike.context import Context, Owned
+from nkctl.backends.cudalike.device import CudaLikeKernel, argument_bytes
 from nkctl.data.errors import CompileError, UsageError
 
 _MOST_GROUPS = (2**31 - 1, 65535, 65535)
 _DEEPEST_GROUP = 64
 _PARAMETER = re.compile(r"\.param\b.*?\.[a-z](8|16|32|64|128)\b[^\[]*(?:\[(\d+)\])?", re.DOTALL)
-_ADDRESS = struct.Struct("P")
 
 
 class Module(Owned):
@@ -33,7 +33,7 @@ class Module(Owned):
         return [int(parameter[1]) // 8 * int(parameter[2] or 1) for parameter in parameters]
 
 
-class CudaKernel(Kernel):
+class CudaKernel(CudaLikeKernel):
     def __init__(self, device: Device, context: Context, module: Module, name: str) -> None:
         super().__init__(device, name)
         self._context, self._module, self._sizes = context, module, module.parameter_sizes(name)
@@ -49,10 +49,7 @@ class CudaKernel(Kernel):
     def launch(
         self, stream: int, arguments: Sequence[Argument], groups: Extent, group_size: Extent
     ) -> None:
-        values = [
-            _ADDRESS.pack(each.storage.handle) if isinstance(each, Buffer) else each.tobytes()
-            for each in arguments
-        ]
+        values = argument_bytes(arguments)
         if list(map(len, values)) != self._sizes:
             raise UsageError(
                 f"{self.name} takes arguments of {self._sizes} bytes, not {list(map(len, values))}"

@@ -5,29 +5,24 @@ from __future__ import annotations
 import contextlib
 import functools
 import re
-import threading
 from collections.abc import Callable
 from typing import TypeVar
 
-import numpy as np
-
 from nkctl.backends import registry
-from nkctl.backends.contract import Bytes, Device, Driver
+from nkctl.backends.contract import Device, Driver
 from nkctl.backends.contract.grid import (
     Arithmetic,
     Ceiling,
-    GridDevice,
     GridLimits,
     MatrixInstruction,
     Sensors,
 )
-from nkctl.backends.cpu.machine import read_machine
 from nkctl.backends.cuda import compiler, detect, libcuda, nvml
 from nkctl.backends.cuda.chips import Chip
-from nkctl.backends.cuda.context import Context, DeviceMemory, PinnedMemory, runtime
+from nkctl.backends.cuda.context import CudaContext
 from nkctl.backends.cuda.dialect import CudaDialect
 from nkctl.backends.cuda.kernel import CudaKernel, Module
-from nkctl.backends.cuda.streams import CudaStream, release_orphans
+from nkctl.backends.cudalike.device import CudaLikeDevice
 from nkctl.backends.survey import DeviceInfo
 from nkctl.data.errors import UnavailableError
 from nkctl.data.units import format_rate
@@ -35,7 +30,6 @@ from nkctl.data.units import format_rate
 T = TypeVar("T")
 
 _MODULES_KEPT = 32
-_PEERS_ALREADY = 704
 # Sound cards reach 70% of the bus where ECC is stored in line, and over 90% with HBM.
 _HEALTHY_SHARE_OF_BUS = 0.6
 # A card of 70 W holds about half of its highest clock under load.
@@ -44,9 +38,7 @@ _HEALTHY_SHARE_OF_F32 = 1 / 3
 _WITHOUT_TENSOR_CORES = re.compile(r"GTX 16|\bMX\d|\bT(400|5[05]0|600|1[02]00|2000)\b")
 
 
-class CudaDevice(GridDevice):
-    """Its context is made on first use, so a card that is not asked for is not touched."""
-
+class CudaDevice(CudaLikeDevice):
     lowering_target = "cuda"
     has_run_on_hardware = False
 
@@ -56,6 +48,7 @@ class CudaDevice(GridDevice):
         self._properties = known = self._gpu.properties
         memory_bytes = known.memory_bytes if known else 0
         self._chip = known.chip if known else Chip(0)
+        self.integrated = bool(known and known.integrated)
         self.limits = GridLimits(
             compute_units=(known and known.multiprocessors) or 1,
             largest_group=(known and known.largest_group) or 1,
@@ -68,21 +61,11 @@ class CudaDevice(GridDevice):
         if _WITHOUT_TENSOR_CORES.search(self.name):
             caveat = "emulated: the chip has no tensor cores"
             dialect.matrix = [unit._replace(caveat=caveat) for unit in dialect.matrix]
-        self._context: Context | None = None
-        self._context_lock = threading.Lock()
-        self._peers: set[Device] = set()
         self._load = functools.lru_cache(_MODULES_KEPT)(
             lambda source: Module(self.context, source, self._chip.target)
         )
 
-    @property
-    def context(self) -> Context:
-        with self._context_lock:
-            if self._context is None:
-                self._context = self._open()
-            return self._context
-
-    def _open(self) -> Context:
+    def _open(self) -> CudaContext:
         ordinal = self.info.ordinal
         if not (self.info.enabled and self._properties):
             obstacle = self.info.problem or "NKCTL_DISABLE names CUDA"
@@ -90,54 +73,12 @@ class CudaDevice(GridDevice):
         try:
             if libcuda.properties(ordinal).uuid != self._properties.uuid:
                 raise UnavailableError("CUDA_VISIBLE_DEVICES has changed since it was first read")
-            return Context(self.id, libcuda.primary_context(ordinal))
+            return CudaContext(self.id, libcuda.primary_context(ordinal))
         except UnavailableError as error:
             raise UnavailableError(f"{self.id} cannot be opened: {error}") from None
 
-    def create_stream(self) -> CudaStream:
-        return CudaStream(self)
-
     def compile(self, source: str, entry: str) -> CudaKernel:
         return CudaKernel(self, self.context, self._load(source), entry)
-
-    def free_bytes(self) -> int | None:
-        """An integrated GPU's own figure leaves out the page cache, and a container's limit."""
-        if self._properties and self._properties.integrated:
-            return read_machine().usable_memory_bytes
-        free, _ = self.context.call(runtime.memGetInfo)
-        return int(free)
-
-    def _allocate(self, nbytes: int) -> DeviceMemory:
-        release_orphans()
-        with contextlib.suppress(MemoryError):
-            return DeviceMemory(self.context, nbytes)
-        # Freed buffers stay until their streams are next waited for.
-        for stream in list(self.driver._streams.values()):
-            if stream.device is self:
-                stream.sync_with_host()
-        release_orphans()
-        return DeviceMemory(self.context, nbytes)
-
-    def _allocate_pinned(self, nbytes: int) -> Bytes:
-        storage: Bytes = np.asarray(PinnedMemory(self.context, nbytes))
-        storage.fill(0)
-        return storage
-
-    def copy_compatible(self, other: Device) -> bool:
-        if other is self or other in self._peers:
-            return True
-        if other.driver is not self.driver or not (self.info.enabled and other.info.enabled):
-            return False
-        ordinals = self.info.ordinal, other.info.ordinal
-        return bool(self.context.call(runtime.deviceCanAccessPeer, *ordinals))
-
-    def connect(self, peer: Device) -> None:
-        """Until two devices have mapped each other, CUDA copies between them through the host."""
-        if peer not in self._peers:
-            assert isinstance(peer, CudaDevice)
-            self.context.call(_enable_peer_access, peer.info.ordinal)
-            peer.context.call(_enable_peer_access, self.info.ordinal)
-            self._peers.add(peer)
 
     def _read(self, question: Callable[[nvml.Reader], T]) -> T | None:
         with contextlib.suppress(UnavailableError):
@@ -166,19 +107,14 @@ class CudaDevice(GridDevice):
     def memory_ceiling(self) -> Ceiling | None:
         """An integrated GPU reports a clock that is not its memory's."""
         known = self._properties
-        if not (known and known.bus_bits and known.memory_kilohertz) or known.integrated:
+        if not (known and known.bus_bits and known.memory_kilohertz) or self.integrated:
             return None
         clock = known.memory_kilohertz * 1000
         basis = f"{known.bus_bits}-bit bus x 2 transfers a cycle x {format_rate(clock, 'Hz')}"
-        return Ceiling(known.bus_bits / 8 * 2 * clock, basis, _HEALTHY_SHARE_OF_BUS)
-
-
-def _enable_peer_access(ordinal: int) -> None:
-    try:
-        runtime.deviceEnablePeerAccess(ordinal)
-    except runtime.CUDARuntimeError as error:
-        if error.status != _PEERS_ALREADY:
-            raise
+        # A MIG slice has only a part of its card's memory controllers.
+        is_whole = self._gpu.identity is not None and self._gpu.identity.place.mig_slice is None
+        share = _HEALTHY_SHARE_OF_BUS if is_whole else None
+        return Ceiling(known.bus_bits / 8 * 2 * clock, basis, share)
 
 
 class CudaDriver(Driver):

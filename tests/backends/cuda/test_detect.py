@@ -17,9 +17,9 @@ from tests.support import nkctl_json, run_nkctl
 
 IMPATIENT = """
 import sys
-from nkctl.backends.cuda import census
+from nkctl.backends.cudalike import asker
 from nkctl.cli import main
-census.START_SECONDS = census.ANSWER_SECONDS = 1.5
+asker.START_SECONDS = asker.ANSWER_SECONDS = 1.5
 main()
 """
 ONE_PROBE = ("launch", "--quick")
@@ -264,3 +264,24 @@ def test_the_limits_of_an_h100_are_those_of_its_data_sheet(machine):
     for dtype, rate in (("tf32", 494.7e12), ("bf16", 989.4e12), ("e4m3", 1978.9e12)):
         sheet[f"mma {dtype}"] = rate * 1.98 / 1.83
     assert {key: limits[key] for key in sheet} == pytest.approx(sheet, rel=0.005)
+
+
+def test_a_family_that_is_switched_off_is_left_out_of_the_default_run(machine):
+    run = nkctl_json("bench", *ONE_PROBE, env=machine("cc=80", NKCTL_DISABLE="cuda"))
+    assert column(run["results"], "device") == ["cpu:0"]
+
+
+def test_why_names_a_devices_problem(machine):
+    report = nkctl_json("caps", "-d", "cuda", "--why", "ampere", env=machine("cc=80,lost=1"))
+    assert "GPU is lost" in report["why"][0]["reason"]
+
+
+def test_opencls_view_of_a_cuda_device_is_a_duplicate(machine):
+    program = (
+        "from nkctl.backends.opencl.detect import _native_twins\n"
+        "cards = [dict(type='gpu', board_name=None, name=f'Fake {cc}') for cc in (80, 90, 75)]\n"
+        "print(_native_twins(cards))"
+    )
+    env = {**os.environ, **machine("cc=90;cc=80")}
+    twins = subprocess.check_output([sys.executable, "-c", program], env=env)
+    assert twins == b"['cuda:1', 'cuda:0', None]\n"
