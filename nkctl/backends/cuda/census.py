@@ -54,8 +54,9 @@ def take_census() -> Census:
         hides = "CUDA_VISIBLE_DEVICES" in os.environ
         reason = reason or (_why_hidden() if hides else "the driver finds no GPU")
     for index, trouble in lost:
-        unusable.append(Unusable(f"NVIDIA GPU {index}", trouble, faulty=True))
-        warnings.append(f"NVIDIA GPU {index} cannot be used: {trouble}")
+        name = f"the GPU of NVML index {index}"
+        unusable.append(Unusable(name, trouble, faulty=True))
+        warnings.append(f"{name} cannot be used: {trouble}")
     return Census(gpus, reason, faulty, unusable, warnings, driver)
 
 
