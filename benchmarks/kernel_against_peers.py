@@ -127,6 +127,8 @@ def edit_seconds(example, rounds):
         command = [sys.executable, "-m", "nkctl", "kernel"]
         options = {"cwd": folder, "check": True, "capture_output": True}
         options["env"] = {**os.environ, "NKCTL_CACHE_DIR": folder}
+        # An installed package has compiled bytecode; the first run, which is left out, writes it.
+        options["env"] |= {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": folder}
         subprocess.run([*command, "new", "k", "--example", example], **options)
         path, samples = Path(folder, "k.yaml"), []
         for edit in range(rounds + 1):
@@ -180,7 +182,7 @@ def main():
         numpy / ours >= LEAST_TIMES_NUMPY
         and (on_all < ours or len(cpus) == 1)
         and split / pocl <= MOST_TIMES_POCL
-        and edits["exp"] <= MOST_EDIT_SECONDS
+        and max(edits.values()) <= MOST_EDIT_SECONDS
     )
     return 0 if met else 1
 

@@ -57,7 +57,7 @@ struct Fiber {
   // How far it has come: for each loop or call that it is inside, the pass and the statement.
   ulong path[deepest_path];
 };
-static_assert(sizeof(Fiber) % 256, "a round size would crowd the fibers into a few sets of the cache");
+static_assert(sizeof(Fiber) % 256, "a round size would crowd the fibers into few cache sets");
 
 // A group whose threads are under way.
 struct Resident {
@@ -195,10 +195,11 @@ static bool step_group(Core& core, Resident& group, Order order) {
   bool more = false;
   for (uint i = 0; i < simdgroups; ++i) {
     const uint first = (order.reversed ? simdgroups - 1 - i : i) * simd_width;
+    const uint lanes = smaller(simd_width, count - first);
     bool goes_on;
-    do goes_on =
-        step_simdgroup(core, group.fibers + first, smaller(simd_width, count - first), order);
-    while (goes_on && order.runs_ahead);
+    do {
+      goes_on = step_simdgroup(core, group.fibers + first, lanes, order);
+    } while (goes_on && order.runs_ahead);
     more |= goes_on;
   }
   if (more) return true;
