@@ -37,6 +37,10 @@ def check_health(run: Run) -> Iterator[Check]:
         yield from _against_limit(entry)
         yield from _cores(entry)
     yield from _like_devices(run, measured)
+    # A job is often given only some of a machine's GPUs, so the others cannot decide its verdict.
+    for card in (card for card in run.get("unusable") or () if not card.get("faulty")):
+        reason = f"{card['name']} was not measured: {card['reason']}"
+        yield Check("device", "inconclusive", reason, cause="unsupported", severity="warn")
 
 
 def _answers(device: str, entries: list[Entry]) -> Check:

@@ -43,12 +43,12 @@ _MAYBE_OBJECT: _Kind = (frozenset({dict, _NULL}), "an object")
 _NUMBER: _Kind = (frozenset({int, float}), "a number")
 _WHOLE: _Kind = (frozenset({int}), "a whole number")
 
-_RUN_TEXTS = ("warnings", "selection", "unanswered", "lost")
+_RUN_TEXTS = ("warnings", "selection", "unanswered")
 _RUN_FIELDS = {
     **dict.fromkeys(("host", "version", "started", "verdict", "inconclusive_as"), _MAYBE_TEXT),
     **dict.fromkeys(("quick", "interrupted"), _MAYBE_FLAG),
     **dict.fromkeys(("devices", "results"), _LIST),
-    **dict.fromkeys((*_RUN_TEXTS, "checks"), _MAYBE_LIST),
+    **dict.fromkeys((*_RUN_TEXTS, "checks", "unusable"), _MAYBE_LIST),
 }
 _FLEET_FIELDS = {
     **dict.fromkeys(("host", "version"), _MAYBE_TEXT),
@@ -69,6 +69,7 @@ _DEVICE_FIELDS = {
     "memory_bytes": _MAYBE_WHOLE,
     "duplicate_of": _MAYBE_TEXT,
 }
+_UNUSABLE_FIELDS = {"name": _TEXT, "reason": _TEXT, "faulty": _MAYBE_FLAG}
 _CONDITION_TEXTS = ("throttling", "limited_by")
 _CONDITION_FIELDS = {
     **dict.fromkeys(_CONDITION_TEXTS, _MAYBE_LIST),
@@ -221,12 +222,15 @@ def check_run(value: Any, source: str, *, may_be_empty: bool = False) -> Run:
         raise InputError(source, "is a report of several hosts, where one run is needed")
     with _blaming(source):
         _check_top(value, _RUN_FIELDS)
-        if not value["results"] and not may_be_empty:
+        # A run that was judged on requirements alone has checks, and measured nothing.
+        if not (value["results"] or value.get("checks") or may_be_empty):
             raise _Flaw("has no results")
         _check_choice(value.get("verdict") or "pass", _VERDICTS, "verdict")
         for index, check in enumerate(value.get("checks") or ()):
             _check_fields(check, _CHECK_FIELDS, f"checks[{index}]")
             _check_choice(check["verdict"], _VERDICTS, f"checks[{index}].verdict")
+        for index, card in enumerate(value.get("unusable") or ()):
+            _check_fields(card, _UNUSABLE_FIELDS, f"unusable[{index}]")
         _check_results(value["results"], _check_devices(value["devices"]))
     run: Run = value
     return run

@@ -24,8 +24,9 @@ def check_soundness(run: Run) -> Iterator[Check]:
             yield Check(
                 "device", "fail", f"could not be measured: {error['message']}", device["id"]
             )
-    for card in run.get("lost") or ():
-        yield Check("device", "fail", card)
+    for card in run.get("unusable") or ():
+        if card.get("faulty"):
+            yield Check("device", "fail", f"{card['name']}: {card['reason']}")
     for entry in run["results"]:
         faults = [each for each in (*(entry.get("attempts") or ()), entry) if is_a_fault(each)]
         if faults:

@@ -7,8 +7,9 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from nkctl.backends import registry
 from nkctl.backends.contract import Buffer, Device
+from nkctl.backends.contract.grid import GridDevice
+from nkctl.backends.cpu.machine import read_machine
 from nkctl.files.arrays import Array
 from nkctl.kernels.expectation import Expectation
 from nkctl.kernels.launcher import LoadedCall
@@ -25,12 +26,10 @@ _MOST_COPIES = 4096
 
 
 def _cold_bytes(device: Device, quick: bool) -> int:
-    caches = registry.inventory(device.info).get("caches") or []
-    levels: dict[int, int] = {}
-    for cache in caches:
-        held = (cache["bytes"] or 0) * (cache["instances"] or 1)
-        levels[cache["level"]] = levels.get(cache["level"], 0) + held
-    return pool_bytes(max(levels.values(), default=None), quick)
+    if isinstance(device, GridDevice):
+        return pool_bytes(device.limits.cache_bytes, quick)
+    machine = read_machine()
+    return pool_bytes(machine.last_level_cache_bytes(machine.affinity), quick)
 
 
 class _KernelWorkload(Workload):

@@ -149,14 +149,10 @@ class _Run:
                 names += missing
         return names
 
-    def _lost(self) -> list[str]:
-        """Faulty cards that have no id. A run of devices named one by one says nothing of them."""
+    def _unusable(self) -> list[Entry]:
+        """Cards that have no id. A run of devices named one by one says nothing of them."""
         whole = {name.lower() for name in split_list(self._order.device_names)} or {"all"}
-        return [
-            f"{card['name']}: {card['reason']}"
-            for card in self._selection.unusable
-            if card["faulty"] and whole & {"all", card["backend"]}
-        ]
+        return [card for card in self._selection.unusable if whole & {"all", card["backend"]}]
 
     def _body(self) -> dict[str, Any]:
         return {
@@ -166,7 +162,7 @@ class _Run:
             "interrupted": self.interrupted,
             "unanswered": self._unanswered(),
             "devices": [self._describe(info) for info in self._selection.devices],
-            "lost": self._lost(),
+            "unusable": self._unusable(),
             "results": list(self._results.values()),
         }
 

@@ -9,6 +9,7 @@ from nkctl.schemas.common import (
     JUDGEMENT_FIELDS,
     PROBLEM,
     QUICK,
+    UNUSABLE,
     VERDICT,
     here_or_on_hosts,
     mask,
@@ -119,7 +120,7 @@ _RUN = report(
     },
     {
         "selection": texts("What -d named."),
-        "lost": texts("GPUs that hang, are lost or have a broken driver, and so have no id."),
+        "unusable": UNUSABLE,
         "unanswered": texts("The probes that were named, and have no supported case."),
         "fleet": record(
             {"runs": whole("How many runs it is the median of.")},

@@ -101,3 +101,16 @@ _LISTED = {
     "description": text("What it is of."),
 }
 SCHEMA_LIST = report("schema-list", {"schemas": list_of(record(_LISTED), "Every schema.")})
+
+
+_UNUSABLE = record(
+    {
+        "backend": text("Such as cuda."),
+        "name": text("The GPU's model, where that is known."),
+        "reason": text("Why its runtime does not offer it."),
+        "uuid": maybe(text("Its UUID.")),
+        "pci_address": maybe(text("Its place on the bus.")),
+        "faulty": flag("It hangs, is lost or has a broken driver, and is not merely hidden."),
+    }
+)
+UNUSABLE = list_of(_UNUSABLE, "GPUs that are in the machine, but have no id.")

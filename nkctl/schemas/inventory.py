@@ -7,6 +7,7 @@ from nkctl.schemas.common import (
     DEVICE_FIELDS,
     DEVICE_ID,
     MASK_FIELDS,
+    UNUSABLE,
     VERDICT,
     here_or_on_hosts,
     mask,
@@ -192,16 +193,6 @@ _INVENTORY = open_record(
     },
     "Each back end adds the fields of its own kind of device.",
 )
-_UNUSABLE = record(
-    {
-        "backend": text("Such as cuda."),
-        "name": text("The GPU's model, where that is known."),
-        "reason": text("Why its runtime does not offer it."),
-        "uuid": maybe(text("Its UUID.")),
-        "pci_address": maybe(text("Its place on the bus.")),
-        "faulty": flag("It hangs, is lost or has a broken driver, and is not merely hidden."),
-    }
-)
 DEVICES = here_or_on_hosts(
     "devices",
     report(
@@ -211,7 +202,7 @@ DEVICES = here_or_on_hosts(
             "backends": _BACKENDS,
         },
         {
-            "unusable": list_of(_UNUSABLE, "GPUs that are in the machine, but have no id."),
+            "unusable": UNUSABLE,
             "verdict": described(VERDICT, "With --require."),
             "checks": list_of(record(CHECK_FIELDS), "With --require: one for each requirement."),
         },

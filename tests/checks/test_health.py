@@ -69,3 +69,11 @@ def test_b14_what_the_hardware_tells_and_what_is_usual_under_load(condition, ver
 def test_b1_a_run_that_measured_nothing_is_not_healthy():
     assert judge(run(entry(status="unsupported")))["verdict"] == "inconclusive"
     assert judge(run(entry(verified=False)))["verdict"] == "inconclusive"
+
+
+@pytest.mark.parametrize(("faulty", "verdict"), [(True, "fail"), (False, "pass")])
+def test_a_gpu_that_could_not_be_reached_is_named(faulty, verdict):
+    card = {"backend": "cuda", "name": "H100", "reason": "no driver", "faulty": faulty}
+    judged = judge(run(entry(), unusable=[card]))
+    [named] = [check for check in judged["checks"] if "H100" in check["reason"]]
+    assert (judged["verdict"], named["verdict"] == "pass") == (verdict, False)

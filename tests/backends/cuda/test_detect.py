@@ -233,7 +233,7 @@ def test_a_lost_card_does_not_count_and_fails_a_gate_unless_another_is_named(mac
     assert "GPU is lost" in run["devices"][1]["error"]["message"]
     environment = machine("cc=80;cc=80,off_the_bus=1")
     run = nkctl_json("bench", "-d", "cuda", *ONE_PROBE, "--health", env=environment, exit_code=1)
-    assert run["lost"] == ["the GPU of NVML index 0: NVML says: GPU is lost"]
+    assert run["checks"][0]["reason"] == "the GPU of NVML index 0: NVML says: GPU is lost"
     nkctl_json("bench", "-d", "cuda:0", *ONE_PROBE, "--health", env=environment)
 
 
