@@ -21,8 +21,7 @@ def gpu_addresses(vendor: int) -> list[str]:
     return [
         address
         for address in addresses
-        if _number(address, "vendor") == vendor
-        and _number(address, "class") >> 16 in _GPU_CLASSES
+        if _number(address, "vendor") == vendor and _number(address, "class") >> 16 in _GPU_CLASSES
     ]
 
 

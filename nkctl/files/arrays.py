@@ -27,7 +27,7 @@ Shape = tuple[int, ...]
 
 ARRAY_KEYS = ("values", "file", "shape", "dtype", "fill", "seed", "low", "high")
 MOST_DIMENSIONS = 32
-_FILLS = ("normal", "uniform", "arange")
+FILLS = ("normal", "uniform", "arange")
 _NPY_MAGIC = b"\x93NUMPY"
 
 
@@ -71,7 +71,7 @@ def describe_array(
 
 def _refuse_idle_keys(fields: Mapping[str, Node]) -> None:
     fill = fields["fill"].text().lower() if "fill" in fields else None
-    for key, fills in (("seed", _FILLS[:2]), ("low", ["uniform"]), ("high", ["uniform"])):
+    for key, fills in (("seed", FILLS[:2]), ("low", ["uniform"]), ("high", ["uniform"])):
         if key in fields and fill not in fills:
             raise fields[key].key_error(f"{key} applies only to fill: {' or '.join(fills)}")
 
@@ -170,7 +170,7 @@ def _filler(
             raise fill.error(f"fill: normal needs a float type; for {dtype} use uniform")
         return lambda: convert(np.random.default_rng(seed).standard_normal(shape, wide), dtype)
     if kind.isalpha() and kind not in ("nan", "inf", "infinity") and dtype != "bool":
-        raise fill.error(f"unknown fill {kind!r}. {suggestion(kind, [*_FILLS, 'a number'])}")
+        raise fill.error(f"unknown fill {kind!r}. {suggestion(kind, [*FILLS, 'a number'])}")
     value = _listed(fill, dtype)
     return lambda: np.full(shape, value, value.dtype)
 

@@ -9,7 +9,7 @@ from nkctl.data.errors import ExitCode
 from nkctl.data.report import Report
 from nkctl.kernels.expectation import expected_arrays
 from nkctl.kernels.launcher import LoadedCall
-from nkctl.kernels.outputs import Entry, check_entry
+from nkctl.kernels.outputs import Entry, check_entry, unwritten_elements
 from nkctl.kernels.roofline import measure_roofline, work_of
 from nkctl.kernels.run import describe_call, verdict_of
 from nkctl.kernels.supervision import Job
@@ -18,6 +18,8 @@ from nkctl.probes.result import Result
 
 # The kernel and the ceilings are measured moments apart, and each is good to a few percent.
 _BELIEVABLE = 1.1
+# More than a shared machine's speed changes from one moment to the next.
+_IMPOSSIBLE = 2.0
 _FAR_BELOW = 0.5
 
 
@@ -37,7 +39,9 @@ def bench_kernel(job: Job, least_fraction: float | None, quick: bool) -> Report:
         result = replace(result, bytes=work.bytes, dtype=work.dtype)
         warnings += more + _doubts(roofline)
         if least_fraction is not None:
-            checks.append(_judge(result, roofline, least_fraction))
+            with job.deadline():
+                whole = not any(each.size for each in unwritten_elements(loaded, loaded.run()))
+            checks.append(_judge(result, roofline, least_fraction, whole))
     verdict, exit_code = verdict_of(checks)
     body = {
         **describe_call(file, device),
@@ -63,11 +67,20 @@ def _doubts(roofline: dict[str, Any]) -> list[str]:
     return []
 
 
-def _judge(result: Result, roofline: dict[str, Any], least: float) -> Entry:
-    fraction = roofline["fraction"]
+def _why_no_score(fraction: float | None, whole: bool) -> str | None:
     if fraction is None:
-        check = check_entry("roofline", result.device, False, "a ceiling was not measured")
-        return {**check, "verdict": "inconclusive"}
+        return "a ceiling was not measured"
+    if not whole:
+        return "the kernel leaves elements unwritten, so it does less work than was counted"
+    if fraction > _IMPOSSIBLE:
+        return f"{fraction:.0%} of the ceiling is impossible; give the file's true bytes or flops"
+    return None
+
+
+def _judge(result: Result, roofline: dict[str, Any], least: float, whole: bool) -> Entry:
+    fraction = roofline["fraction"]
+    if why := _why_no_score(fraction, whole):
+        return {**check_entry("roofline", result.device, False, why), "verdict": "inconclusive"}
     reason = (
         f"{fraction:.1%} of the {roofline['bound']} ceiling; at least {least:.1%} was asked for"
     )

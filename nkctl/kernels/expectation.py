@@ -15,7 +15,7 @@ import numpy as np
 from nkctl.data.dtypes import ELEMENT_TYPES, numpy_dtype
 from nkctl.data.errors import InputError
 from nkctl.data.names import suggestion
-from nkctl.files.arrays import Array, describe_array
+from nkctl.files.arrays import FILLS, Array, describe_array
 from nkctl.files.document import MOST_BYTES, Node
 from nkctl.files.python import python_error
 from nkctl.files.text import read_text
@@ -49,7 +49,10 @@ def parse_expectation(node: Node, output: Layout) -> Expectation:
     if "reference" in fields:
         return Expectation(_reference(fields["reference"]), rtol, atol)
     if "fill" in fields:
-        fields["shape"] = Node([], node.source, node.line)
+        # A number needs no array of the output's size.
+        sides = output.shape if fields["fill"].text().lower() in FILLS else ()
+        sizes = [Node(str(side), node.source, node.line) for side in sides]
+        fields["shape"] = Node(sizes, node.source, node.line)
     # Unrounded, so that the tolerance is measured from the true value.
     exact = "f64" if ELEMENT_TYPES[output.dtype].is_float else output.dtype
     array = describe_array(node, fields, exact)
@@ -161,8 +164,9 @@ def tolerances(
         return rtol or 0.0, _SMALLEST.get(dtype, 0.0) if atol is None else atol
     with np.errstate(all="ignore"):
         sizes = np.abs(expected.flat[:: expected.size // _SAMPLED | 1].astype(np.float64))
-    sizes = np.sort(sizes[np.isfinite(sizes)])
-    typical = float(sizes[sizes.size // 2]) if sizes.size else 0.0
+    # Each size counts once, so that a mask of -1e9 or the zeros of a ReLU are not typical.
+    sizes = np.unique(sizes[np.isfinite(sizes)])
+    typical = float(sizes[(sizes.size - 1) // 2]) if sizes.size else 0.0
     return _USUAL_RTOL[dtype], max(_USUAL_RTOL[dtype] * typical, _SMALLEST[dtype])
 
 

@@ -33,6 +33,8 @@ def scrutinise(job: Job, call: Call, inputs: Sequence[Array], races: bool) -> li
                 if (difference := _difference(call, usual, arrays))
             ]
             reason = differences[0] if differences else "other thread orders give the same outputs"
+            if differences and "atomic_" in call.body.source + call.body.header:
+                reason += ". A small change may only be the rounding of an atomic sum"
             checks.append(check_entry("races", device.id, not differences, reason))
     except OutOfBoundsError as error:
         return [check_entry("bounds", device.id, False, str(error))]

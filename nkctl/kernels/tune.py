@@ -8,13 +8,13 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from nkctl.data.errors import ExitCode, NkctlError, UnavailableError, UsageError
+from nkctl.data.errors import ExitCode, InputError, NkctlError, UnavailableError, UsageError
 from nkctl.data.report import Report
 from nkctl.files.arrays import Array
 from nkctl.kernels.expectation import Expectation, expected_arrays
 from nkctl.kernels.file import check_setting_names, parse_setting
 from nkctl.kernels.launcher import LoadedCall
-from nkctl.kernels.outputs import Entry
+from nkctl.kernels.outputs import Entry, unwritten_elements
 from nkctl.kernels.run import describe_call
 from nkctl.kernels.supervision import Job, supervised
 from nkctl.kernels.timing import time_kernel
@@ -85,8 +85,18 @@ def _survey(job: Job) -> tuple[dict[str, Any], dict[str, Array], list[str]]:
     if set(file.expectations) != set(file.call.body.outputs):
         loaded = LoadedCall(file.call, device, file.arrays())
         with job.deadline():
-            outputs = zip(file.call.body.outputs, loaded.run(), strict=True)
-        standard = {name: array for name, array in outputs if name not in file.expectations}
+            arrays = loaded.run()
+            gaps = unwritten_elements(loaded, arrays)
+        for name, array, missed in zip(file.call.body.outputs, arrays, gaps, strict=True):
+            if name in file.expectations:
+                continue
+            if missed.size:
+                raise InputError(
+                    file.path,
+                    f"its own settings leave {missed.size} elements of {name} unwritten, so they "
+                    "cannot show what is right; mend them, or add an expect",
+                )
+            standard[name] = array
     return describe_call(file, device), standard, list(file.warnings)
 
 

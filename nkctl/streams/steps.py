@@ -174,6 +174,12 @@ class KernelStep(Step):
         written = [access.buffer for access in self.accesses if access.writes]
         if len(set(written)) < len(written):
             raise fields["bind"].error("two outputs are bound to one buffer")
+        # The compiled body assumes that no input is an output, as MLX's does.
+        if any(access.buffer in written for access in self.accesses if not access.writes):
+            raise fields["bind"].error("one buffer is bound to both an input and an output")
+        if self._bound and not written:
+            outputs = " or ".join(self._kernel.body.outputs)
+            raise fields["bind"].error(f"no output is bound, so the result is lost; bind {outputs}")
 
     def prepare(self, resources: Resources) -> Callable[[], None]:
         bound = {name: resources.buffers[buffer.name] for name, buffer in self._bound.items()}

@@ -152,6 +152,7 @@ BARRIER = "threadgroup_barrier(mem_flags::mem_threadgroup);"
         (SHARED.format(""), "", "fail"),
         (SHARED.format("simdgroup_barrier(mem_flags::mem_threadgroup);"), "", "fail"),
         (f"threadgroup float s[64]; s[t] += 1; {BARRIER} out[i] = s[t];", "", "fail"),
+        (f"threadgroup float s[2]; s[0] = 1; {BARRIER} out[i] = max(s[0], s[1]);", "", "fail"),
         ("out[0] = i;", "init_value: 0", "fail"),
         ("if (t == 0) out[0] += 1;", "init_value: 0", "fail"),
         (
@@ -278,6 +279,28 @@ def test_numba(loop, statement, flag, exit_code, message):
     assert message in json.dumps(nkctl_json("kernel", "run", path, flag, exit_code=exit_code))
 
 
+@pytest.mark.parametrize(
+    ("source", "expected", "exit_code"),
+    [
+        ("out[i] = inp[i];", "fill: arange", 0),
+        ("out[i] = 0;", "fill: arange", 1),
+        ("out[i] = i < 100 ? -1e9 : 0;", f"values: {[-1e9] * 100 + [*range(100, 128)]}", 1),
+        (f"float sum; sum += inp[i]; {BARRIER} out[i] = sum;", "fill: arange", 1),
+    ],
+)
+def test_neither_a_ramp_a_mask_nor_fresh_memory_hides_a_wrong_result(source, expected, exit_code):
+    path = kernel_file(source, group=128, more=f"expect: {{out: {{{expected}}}}}")
+    assert run_nkctl("kernel", "run", path).returncode == exit_code
+
+
+def test_a_kernel_that_skips_elements_is_no_standard_and_gets_no_score():
+    path = kernel_file("if (t) out[i] = inp[i];")
+    report = nkctl_json("kernel", "bench", path, "--quick", "--min-roofline", "1%", exit_code=3)
+    assert "unwritten" in report["checks"][-1]["reason"]
+    report = nkctl_json("kernel", "tune", path, "--sweep", "threadgroup=32,64", exit_code=2)
+    assert "cannot show what is right" in report["error"]["message"]
+
+
 PLAN = """\
 buffers:
   a: {where: host, values: [0, 1], dtype: f32}
@@ -287,13 +310,13 @@ steps:
   - {stream: up, copy: {from: a, to: x}}
   - {stream: work, wait: up}
   - {stream: work, kernel: k.yaml, bind: {inp: x, out: y}}
-  - {stream: work, kernel: k.yaml, bind: {inp: y, out: y}, set: {T: f16}}
+  - {stream: work, kernel: k.yaml, bind: {inp: y, out: x}, set: {T: f16}}
 """
 
 
 def test_plans_launch_kernels():
     write(MYEXP + "init_value: 7\n")
-    report = nkctl_json("stream", "run", write(PLAN, "plan.yaml"), "--save", "y=y.npy")
+    report = nkctl_json("stream", "run", write(PLAN, "plan.yaml"), "--save", "x=y.npy")
     assert ([step["kind"] for step in report["steps"][2:]], report["warnings"]) == (
         ["kernel"] * 2,
         [],
@@ -307,6 +330,8 @@ def test_plans_launch_kernels():
     ("old", "new", "message"),
     [
         ("inp: x", "inp: a", "a is on the host"),
+        ("inp: x, out: y", "inp: y, out: y", "both an input and an output"),
+        ("inp: x, out: y", "inp: x", "no output is bound"),
         ("inp: x", "imp: x", "Did you mean 'inp'?"),
         ("y: {shape: [2]", "y: {shape: [3]", "out is 2 elements of f32, but the buffer holds 3"),
         ("x: {shape: [2]", "x: {shape: [9]", "the buffer has the shape [9]"),

@@ -17,9 +17,11 @@ template <class T> NK_INLINE remove_cv_t<T>* each_thread(Arena& arena, uint id) 
   return static_cast<remove_cv_t<T>*>(own_room(arena, id, sizeof(T) * largest_group));
 }
 
-// A variable with no initial value, whose members may still have theirs.
+// A variable with no initial value, whose members may still have theirs. A small one is poisoned,
+// because fresh memory holds zeros, and would hide a sum that was never started.
 template <class T> NK_INLINE void begin(T& place) {
   if constexpr (!__is_trivially_constructible(T)) place = T();
+  else if constexpr (sizeof(T) <= 16) __builtin_memset(&place, 0xFF, sizeof(T));
 }
 
 template <class T, class U> NK_INLINE void keep(T& place, const U& value) { place = value; }

@@ -45,6 +45,8 @@ OTHER_ORDERS = (
     Order("groups and threads run last to first", reversed=True, runs_ahead=True),
     Order("threads, and two groups, alternate between loads and stores", interleaved=True),
     Order("threadgroup memory starts with other contents", fill=0xFF),
+    # A maximum passes over the NaN above, and takes this large positive number.
+    Order("threadgroup memory starts with large numbers", fill=0x7B),
 )
 
 
