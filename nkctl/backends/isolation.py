@@ -113,7 +113,8 @@ class Child:
             self.send((function, arguments))
 
     def _fork(self, function: Callable[..., None], arguments: Any) -> IO[bytes]:
-        assert sys.platform == "linux"
+        if sys.platform != "linux":
+            raise NkctlError("only Linux forks safely")
         import warnings
 
         (their_in, our_out), (our_in, their_out) = os.pipe(), os.pipe()

@@ -12,6 +12,8 @@ from typing import Any
 from ClusterShell.Task import task_self
 from ClusterShell.Worker.Exec import ExecClient, ExecWorker
 
+from nkctl.data.errors import UnavailableError
+
 MOST_OUTPUT_BYTES = 32 * 2**20
 _KEPT_ERROR_BYTES = 4096
 # After SIGTERM srun withdraws its job. After SIGKILL the job would stay in the queue.
@@ -81,7 +83,8 @@ class _Worker(ExecWorker):  # type: ignore[misc]
 
 
 def _most_at_once() -> int:
-    assert sys.platform != "win32"
+    if sys.platform == "win32":
+        raise UnavailableError("--hosts needs Linux or macOS")
     files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
     if files == resource.RLIM_INFINITY:
         return sys.maxsize

@@ -25,9 +25,11 @@ class Reservation:
     """Addresses that cost no memory until they are touched."""
 
     def __init__(self, nbytes: int) -> None:
-        self.mapping = mmap.mmap(
-            -1, nbytes, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _NO_RESERVE
-        )
+        if sys.platform == "win32":
+            self.mapping = mmap.mmap(-1, nbytes)
+        else:
+            flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _NO_RESERVE
+            self.mapping = mmap.mmap(-1, nbytes, flags=flags)
         if sys.platform == "linux":
             # A fiber touches one page of its stack, which must not bring in a huge page.
             with contextlib.suppress(OSError):
