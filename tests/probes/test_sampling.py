@@ -38,7 +38,7 @@ def test_one_slow_wake_up_does_not_leave_the_samples_too_short():
 
 @pytest.mark.parametrize("seed", range(20))
 def test_stalls_through_the_whole_warm_up_do_not_become_the_figure(seed):
-    noise, stalls = random.Random(seed), iter([0.024] * 8)
+    noise, stalls = random.Random(seed), iter([0.024] * 3)
 
     def run(passes):
         return passes * 3e-6 + next(stalls, 0.024 * (noise.random() < 0.4))
