@@ -20,8 +20,8 @@ from nkctl.probes.result import LASTING_COST
 
 DEFAULT_TOLERANCE = 0.10
 _RETRIES = 2
-# A neighbour on the core comes and goes within a second or two, so it is worth waiting out.
-_RETRIES_FOR_NOISE = 8
+# A neighbour on the core comes and goes within seconds, so it is worth waiting out.
+_RETRIES_FOR_NOISE, _QUICK_RETRIES_FOR_NOISE = 24, 8
 
 
 @dataclass(frozen=True)
@@ -72,25 +72,27 @@ class Gate:
 
     def to_repeat(self, run: Run) -> set[tuple[str, str]]:
         results = {(entry["device"], entry["id"]): entry for entry in run["results"]}
+        checks = self._checks(run)
+        patience = _QUICK_RETRIES_FOR_NOISE if run.get("quick") else _RETRIES_FOR_NOISE
+        if any(check.verdict == "fail" and check.severity == "error" for check in checks):
+            patience = _RETRIES  # Nothing that the others show can change the verdict.
         again = set()
-        for check in self._checks(run):
+        for check in checks:
             key = (check.device or "", check.result or "")
             entry = results.get(key)
-            if (
-                entry
-                and entry["status"] == "ok"
-                and len(entry["attempts"]) < self._retries(check, entry)
-            ):
+            if entry is None or entry["status"] != "ok":
+                continue
+            if len(entry["attempts"]) < self._retries(check, entry, patience):
                 again.add(key)
         return again
 
-    def _retries(self, check: Check, entry: dict[str, Any]) -> int:
+    def _retries(self, check: Check, entry: dict[str, Any], patience: int) -> int:
         if check.verdict != "fail" and check.cause not in PASSING_TROUBLES:
             return 0
         if self.rules and self.rules.retries is not None:
             return self.rules.retries
         lasting = any(d["could_cost"] >= LASTING_COST for d in entry["disturbances"])
-        return _RETRIES if check.verdict == "fail" or lasting else _RETRIES_FOR_NOISE
+        return _RETRIES if check.verdict == "fail" or lasting else patience
 
     def _warnings(self) -> list[str]:
         return list(self.baseline["warnings"]) if self.baseline else []

@@ -61,7 +61,7 @@ def test_a_time_is_slow_when_it_is_high(tmp_path):
         (entry(value=50e9), 2, ""),
         (entry(value=50e9), 5, "retries: 5\n"),
         (entry(value=50e9), 0, "retries: 0\n"),
-        (entry(value=90e9), 8, ""),
+        (entry(value=90e9), 24, ""),
         (entry(value=50e9, disturbances=[disturbance(1.0)]), 2, ""),
         (entry(status="failed"), 0, ""),
     ],
@@ -90,6 +90,14 @@ def test_b3_only_the_probe_that_did_not_pass_is_repeated(result, retries, rules,
 def test_b1_inconclusive_pass_covers_noise_and_contention_alone(result, as_pass, as_fail, tmp_path):
     gates = [gate_of(tmp_path, AT_LEAST_90, inconclusive=word) for word in ("pass", "fail")]
     assert [gate.judge(run(result))["verdict"] for gate in gates] == [as_pass, as_fail]
+
+
+def test_noise_is_not_waited_out_in_a_quick_run_or_one_that_has_failed(tmp_path):
+    gate, noisy = gate_of(tmp_path, AT_LEAST_90), entry(value=90e9)
+    tried = {**noisy, "attempts": [noisy] * 8}
+    assert gate.to_repeat(run(tried)) == {KEY}
+    assert not gate.to_repeat(run(tried, quick=True))
+    assert not gate.to_repeat(run(tried, entry("memory", status="failed")))
 
 
 def test_a_warning_rule_never_fails_the_run_but_must_match(tmp_path):
