@@ -21,6 +21,7 @@ from nkctl.probes.workload import Workload
 # A trial of a large window uses a piece of it: big enough to stream, and quick.
 _TRIAL_WINDOW_BYTES = 16 * 2**20
 _TRIAL_SECONDS = 0.001
+_PRIMING_TRIALS = 4
 
 
 # (streams, lines a turn, streaming stores, prefetch distance). Which wins depends on the core's
@@ -114,6 +115,9 @@ class MemoryWorkload(Workload):
         while len(times) > 1:
             for _ in range(rounds):
                 for loop, own in times.items():
+                    if loop.access != "read" and not loop.streaming_stores:
+                        # Plain stores look faster until the caches are full of their dirty lines.
+                        self._run(loop, walks, _PRIMING_TRIALS * passes)
                     own.append(self._run(loop, walks, passes))
             # The slower half drops out, so that the close calls get the most samples.
             ranked = sorted(times, key=lambda loop: median(times[loop]))
