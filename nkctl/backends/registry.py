@@ -51,8 +51,6 @@ def has_module(backend: str, module: str) -> bool:
 
 @functools.cache
 def survey(backend: str) -> Survey:
-    if not has_module(backend, "detect"):
-        return Survey(backend, reason=f"this version of nkctl has no {backend} back end")
     return _detector(backend).survey()
 
 
